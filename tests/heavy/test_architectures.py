@@ -1,5 +1,6 @@
 """`watch` against the attention weights that tiny random transformers models return themselves."""
 
+import copy
 import functools
 import warnings
 
@@ -10,6 +11,7 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 
+import attnlib
 from attnlib import diagnose, watch
 
 COMMON = {
@@ -52,6 +54,12 @@ def tokens(n=10):
     return torch.randint(3, 99, (2, n), generator=torch.Generator().manual_seed(n))
 
 
+def assert_agree(reference, ported):
+    difference = attnlib.compare(reference, ported)
+    assert difference.cause is None and "values differ" not in str(difference), difference
+    assert np.isfinite([*difference.errors.values()]).all(), difference
+
+
 def compare(kind, settings, run, real=None, rows=None, usual_scale=True):
     """`run` calls the model. `rows` says which of its queries count."""
     torch.manual_seed(0)
@@ -76,6 +84,7 @@ def compare(kind, settings, run, real=None, rows=None, usual_scale=True):
             for p in pair
         ),
     ]
+    assert_agree(watched[0][1], watched[-1][1])
     for _, seen in watched:
         assert not [f for f in seen.findings if f.level == "problem"]
         assert all(setting.scale for setting in seen.settings.values())  # None is "unknown".
@@ -127,6 +136,7 @@ def test_generating_reads_like_one_pass_over_the_finished_text():
     with watch(model, attention_mask=real) as whole:
         model(text[:, :-1], attention_mask=real)
     assert stepwise.scalars() == pytest.approx(whole.scalars(), rel=1e-4)
+    assert_agree(whole, stepwise)
 
 
 @pytest.mark.parametrize(
@@ -204,6 +214,31 @@ def test_one_pass_is_healthy_and_its_padding_is_left_out_untold(kind):
     for form, side, _ in runs:
         told, untold = runs[form, side, "told"], runs[form, side, "not told"]
         assert untold.scalars() == pytest.approx(told.scalars(), rel=1e-5), (form, side)
+
+
+@pytest.mark.parametrize("kind", DECODERS | ENCODERS | TWO_HALVES)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_copy_in_half_precision_agrees(kind, dtype):
+    def watched(model):
+        decoder = {"decoder_input_ids": tokens(7)} if kind in TWO_HALVES else {}
+        with torch.no_grad(), watch(model) as seen:
+            model(tokens(), attention_mask=REAL, **decoder)
+        return seen
+
+    for model in eager_and_fused(kind).values():
+        assert_agree(watched(model), watched(copy.deepcopy(model).to(dtype)))
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+def test_decoding_agrees_with_one_pass(kind):
+    for model in eager_and_fused(kind).values():
+        with torch.no_grad(), watch(model) as whole:
+            model(tokens())
+        with torch.no_grad(), watch(model) as stepwise:
+            past = model(tokens()[:, :7], use_cache=True).past_key_values
+            for index in (7, 8, 9):
+                model(tokens()[:, index, None], past_key_values=past, use_cache=True)
+        assert_agree(whole, stepwise)
 
 
 def generating(**options):

@@ -111,6 +111,13 @@ def test_a_model_uses_the_scale_in_the_table(kind, monkeypatch):
     assert scales_used(kind, build(kind), monkeypatch) == pytest.approx([expected] * 2, rel=1e-3)
 
 
+@pytest.mark.parametrize(("kind", "in_scaling"), [("gpt_oss", False), ("deepseek_v3", True)])
+def test_where_a_model_keeps_yarns_factor(kind, in_scaling):
+    model, factor = build(kind), (0.1 * math.log(40) + 1) ** 2
+    places = [model.layers[0].self_attn.scaling * D_K**0.5, model.rotary_emb.attention_scaling**2]
+    assert places == pytest.approx([factor, 1] if in_scaling else [1, factor])
+
+
 def test_scaling_by_depth_divides_by_the_number_of_the_layer(monkeypatch):
     model = build("gpt2", scale_attn_by_inverse_layer_idx=True)
     expected = [D_K**-0.5 / layer for layer in (1, 2)]

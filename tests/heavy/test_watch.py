@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
-from attnlib import diagnose, watch
+from attnlib import compare, diagnose, watch
 from attnlib._watch import calls
 from tests.support import attention_calls
 
@@ -136,6 +136,15 @@ def test_every_way_of_writing_it_reads_alike(x, way, monkeypatch):
     assert seen.settings["blocks.0"][:3] == (D_K, pytest.approx(D_K**-0.5), None)
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_writing_it_shows_its_output(x, way):
+    reference, ported = watched(Model().blocks[0], x), watched(Model(WAYS[way]).blocks[0], x)
+    difference = compare(reference, ported)
+    assert difference.cause is None and difference.errors["Attention"] < 1e-5
+    wrong = Model(lambda q, k, v: WAYS[way](q, k, v.roll(1, 1))).blocks[0]
+    assert compare(reference, watched(wrong, x)).cause == "values"
+
+
 class Calling(nn.Module):
     def forward(self, function, *arguments):
         return function(*arguments)
@@ -190,6 +199,22 @@ def test_multihead_attention(layout, batched, masks):
         p = layer(*inputs, **options, average_attn_weights=False)[1]
     expected = scipy.stats.entropy(p.reshape(batch, 3, 4, -1), axis=-1).mean(axis=(0, 2))
     assert_allclose(seen.layers["MultiheadAttention"].entropy, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_multihead_attention_with_the_causal_hint_ignores_its_mask_as_pytorch_does(x, extra):
+    layer = nn.MultiheadAttention(24, 3, batch_first=True, add_bias_kv=extra, add_zero_attn=extra)
+    q, k, v = (
+        F.linear(x, layer.in_proj_weight, layer.in_proj_bias)
+        .unflatten(-1, (3, 3, 8))
+        .permute(2, 0, 3, 1, 4)
+    )
+    with watch(layer) as seen:
+        y, _ = layer(x, x, x, attn_mask=FUTURE.T, is_causal=True, need_weights=False)
+    by_hand = WAYS["fused"](q, k, v)
+    torch.testing.assert_close(y, layer.out_proj(by_hand.transpose(1, 2).flatten(2)))
+    difference = compare(watched(Calling(), WAYS["fused"], q, k, v), seen)
+    assert difference.cause is None and difference.errors["MultiheadAttention"] < 1e-5
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -274,7 +299,10 @@ def capped(q, k, v):
 def test_a_planted_fault_is_found_at_its_head(x, way, factor, expected):
     model = Model(way)
     with torch.no_grad():
-        model.blocks[1].qkv.weight.view(3, HEADS, D_K, -1)[:2, 2] *= factor
+        q_and_k = model.blocks[1].qkv.weight.view(3, HEADS, D_K, -1)[:2, 2]
+        q_and_k *= factor
+        if factor == 1e30:  # Overflows of both signs sum to NaN or ±inf, by the processor.
+            q_and_k[1] = q_and_k[0]  # So each row gets one score whose terms are all positive.
     seen = watched(model, x)
     assert [finding[:4] for finding in seen.findings if finding.head] == [
         (*expected, "blocks.1", 2)

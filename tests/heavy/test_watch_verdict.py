@@ -1,6 +1,7 @@
 """`watch` finds real kinds of bug, says only what it knows, and says what it did not check."""
 
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -142,6 +143,115 @@ def test_the_verdict_says_what_was_checked():
     assert "padded" not in checked and "attention_mask" in missed and "causal=True" in missed
     checked, missed = scope(attention_mask=REAL, causal=True)
     assert "padded keys" in checked and "later keys" in checked and "keys" not in missed
+
+
+def test_the_verdict_lists_only_what_it_looked_at():
+    def scope(seen):
+        return [line for line in str(seen).splitlines() if "hecked: " in line]
+
+    checked, missed = scope(watched(fused))
+    assert "NaN in the scores" in checked and "dropout" not in checked
+    assert "after the last attention" in missed and "packed texts" in missed
+    checked, _ = scope(watched(written(lambda z: z.ldexp(torch.tensor(-3)))))
+    assert not any(word in checked for word in ("float16", "finite masks", "the scale"))
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    for training in (True, False):
+        with torch.no_grad(), watch(layer.train(training)) as seen:
+            layer(torch.randn(2, N, 8))
+        assert ("fast path" in scope(seen)[1]) != training
+
+
+@pytest.mark.parametrize("p", [0, 0.1])
+@pytest.mark.parametrize("training", [True, False])
+def test_dropout_outside_training_is_a_problem(p, training):
+    ways = [
+        lambda *x: fused(*x, dropout_p=p),
+        lambda q, k, v: F.dropout((q @ k.mT / 8).softmax(-1), p) @ v,
+        lambda q, k, v: torch.dropout((q[0] @ k[0].mT / 8).softmax(-1), p, True) @ v[0],
+        lambda q, k, v: F.dropout((q @ k.mT / 8).softmax(-1), 0.1, training=False) @ v,
+    ]
+    found = [finding[:3] for finding in watched(*ways, training=training).findings]
+    assert found == [("dropout", "problem", layer) for layer in "012" if p and not training]
+
+
+def test_a_second_batch_may_have_other_padding():
+    layer = Layer(None)
+    with watch(layer, attention_mask=REAL) as seen:
+        for real in (REAL, REAL.flip(0), torch.ones_like(REAL)):
+            layer.attend = lambda *x, real=real: fused(*x, real[:, None, None])
+            layer(*vectors())
+    assert not seen.findings
+
+
+@pytest.mark.parametrize("is_masked", [True, False])
+def test_causal_applies_to_the_decoder_of_an_encoder_decoder(is_masked):
+    model, x = nn.Transformer(8, 2, 1, 1, 8, batch_first=True), torch.randn(2, N, 8)
+    with watch(model, causal=True) as seen:
+        model(x, x, tgt_mask=FUTURE if is_masked else None)
+    assert [f.layer for f in seen.findings] == ([] if is_masked else ["decoder.layers.0.self_attn"])
+
+
+def test_what_cannot_be_told_from_a_fault_has_its_innocent_cause_named():
+    def masked_afterwards(q, k, v):
+        return F.normalize((q @ k.mT / 8).softmax(-1) * ~PADDING, p=1, dim=-1) @ v
+
+    assert "masks after softmax" in watched(masked_afterwards, **TOLD).findings[0].message
+    assert "normal in a fresh model" in watched(fused, inputs=vectors() / 20).findings[0].message
+
+
+def test_saturation_is_called_specialisation_only_outside_training():
+    for training in (True, False):
+        message = watched(fused, inputs=6 * vectors(), training=training).findings[0].message
+        assert ("specialisation" in message) != training and ("QK-norm" in message) == training
+
+
+def test_parameters_can_be_swapped_inside_the_block():
+    layer, x = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), torch.randn(2, N, 8)
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    try:
+        with watch(layer):
+            layer(x).sum().backward()
+            layer.to("cpu").to(torch.float64).load_state_dict(layer.state_dict())
+            assert layer(x.double()).dtype == torch.float64
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_nested_input_to_the_stock_encoder_gets_one_sentence():
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).eval()
+    x = torch.nested.nested_tensor([torch.randn(3, 8), torch.randn(5, 8)])
+    with torch.no_grad(), pytest.raises(ValueError, match="give this model a padded"), watch(layer):
+        layer(x)
+
+
+@pytest.mark.parametrize("way", [fused, written(lambda z: z)])
+def test_a_deleted_tensor_is_freed_at_once(way):
+    class Deleting(nn.Module):
+        def forward(self):
+            own = locals()
+            way(*vectors())
+            assert own["self"] is self
+            return self.attend()
+
+        def attend(self):
+            inputs = vectors()
+            alive = weakref.ref(inputs)
+            way(*inputs)
+            del inputs
+            return alive()
+
+    with watch(layer := Deleting()):
+        assert layer() is None
+
+
+@pytest.mark.parametrize("way", [fused, written(lambda z: z)])
+def test_what_was_seen_keeps_no_output_or_graph_alive(way):
+    with watch(layer := Layer(way)) as seen:
+        inputs = vectors().requires_grad_()
+        alive = weakref.ref(inputs), weakref.ref(layer(*inputs))
+        del inputs
+    assert len(seen.layers) == 1 and [tensor() for tensor in alive] == [None, None]
 
 
 def test_heads_that_cannot_be_told_apart_are_said_to_be():

@@ -11,13 +11,16 @@ from booktools import record
 from booktools.chapters.sources import Page, listings
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("source", [record.watching, lambda: recordings.load("watching")])
 def test_the_symptom_appears_and_the_remedy_cures_it(source):
     run = source()
-    _, plain, cured, _, port, audit = run["printed"]
+    _, plain, cured, _, port, audit, half = run["printed"]
     assert "problem (large-scores)" in plain and "No problem found" in cured
     assert port.startswith("h.1.attn (scale)") and "(float16-range): layers.3.attention" in audit
+    assert half.startswith("layers.3.attention (rounding)")
     first = run["logs"]["plain"][0]
     assert max(value for key, value in first.items() if "max_score" in key) < 30
     losses = {name: np.mean([row["loss"] for row in log[-5:]]) for name, log in run["logs"].items()}

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from attnlib._audit.text import passage
+from attnlib._audit.text import INSTALL, passage
 from attnlib._audit.tokens import DEFAULT_TOKENS, tokenize
 from attnlib._core.diagnosis import STATISTICS, Diagnosis
 from attnlib._watch.findings import findings
-from attnlib._watch.readings import Reading
+from attnlib._watch.readings import Reading, Unmeasurable
 
 if TYPE_CHECKING:
     from attnlib._watch.calls import Call
-    from attnlib._watch.interception import Receiver, Source
+    from attnlib._watch.interception import Receiver, Sequel, Source
 
 USE_WATCH = "run it yourself inside `with attnlib.watch(model) as seen:`"
 
@@ -70,7 +70,6 @@ def examine(
     require_extra()
     import torch
 
-    from attnlib._watch.calls import Unmeasurable
     from attnlib._watch.masks import Expectations
     from attnlib._watch.tally import Tally
 
@@ -81,24 +80,25 @@ def examine(
     require_text_model(model, model.config)
     token_ids = tokenize(tokenizer, passage() if text is None else text, model, max_tokens)
     total = getattr(model.config.get_text_config(encoder=True), "num_hidden_layers", 0)
-    readings: dict[str, Reading] = {}
+    tallies: dict[str, Tally] = {}
     no_padding = torch.ones(1, len(token_ids), dtype=torch.bool)
     expectations = Expectations(no_padding, causal=None)
 
-    def measure(source: "Source", call: "Call") -> None:
+    def measure(source: "Source", call: "Call") -> "Sequel":
         if call.shape[0] != 1 or call.shape[2] != len(token_ids):
             raise Unmeasurable("it does not have one row of scores for each token")
-        tally, path = Tally(call.shape[1]), source.path
-        tally.add(source, call, expectations)
-        readings[f"{path} (layer {len(readings)})" if path in readings else path] = tally.reading()
+        path = f"{source.path} (layer {len(tallies)})" if source.path in tallies else source.path
+        tallies[path] = Tally(call.shape[1])
         if progress:
-            progress(len(readings), max(total, len(readings)))
+            progress(len(tallies), max(total, len(tallies)))
+        return tallies[path].add(source, call, expectations)
 
     refusal = f"cannot audit this {model.config.model_type} model"
     try:
         run(model, token_ids, measure)
     except Exception as error:  # A foreign architecture can fail in any way at all.
         raise ValueError(f"{refusal}: {error}; if it needs other inputs, {USE_WATCH}") from error
+    readings = {path: tally.reading() for path, tally in tallies.items()}
     if not readings:
         raise ValueError(f"{refusal}: it computes no softmax attention that can be seen")
     if len({len(reading.broken) for reading in readings.values()}) > 1:
@@ -119,7 +119,7 @@ def run(model: Any, token_ids: list[int], receive: "Receiver") -> None:
 
     body = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
     tokens = torch.tensor([token_ids], device=model.device)
-    unmeasured: dict[str, str] = {}
+    unmeasured: dict[str, Unmeasurable] = {}
     with _borrowed(model), torch.no_grad(), intercepted(model, receive, unmeasured):
         body(input_ids=tokens, use_cache=False, output_attentions=False)
     for path, reason in unmeasured.items():  # The audit's tables have no room for a gap.
@@ -157,10 +157,6 @@ def require_text_model(model_or_class: Any, config: Any) -> None:
 
 
 def require_extra() -> None:
-    if missing := [
-        name for name in ("torch", "transformers") if not importlib.util.find_spec(name)
-    ]:
-        raise ModuleNotFoundError(
-            f"the audit needs {' and '.join(missing)}; "
-            'in a clone of the book\'s repository, run: pip install ".[audit]"'
-        )
+    missing = [name for name in ("torch", "transformers") if not importlib.util.find_spec(name)]
+    if missing:
+        raise ModuleNotFoundError(f"the audit needs {' and '.join(missing)}; {INSTALL}")

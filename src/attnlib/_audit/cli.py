@@ -35,12 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser("audit", help=about, description=about).add_argument
     add("model", metavar="MODEL", help="a Hugging Face name, or a local folder")
-    add(
-        "--text-file",
-        type=Path,
-        metavar="FILE",
-        help="a plain text file (default: a built-in English passage)",
-    )
+    add("--text-file", type=Path, metavar="FILE", help="plain text (default: an English passage)")
+    add("--encoding", metavar="NAME", help="that of the text file, such as gbk (default: guessed)")
     add(
         "--max-tokens",
         type=int,
@@ -66,7 +62,7 @@ def _run(arguments: argparse.Namespace) -> None:
     # What can be checked without the model is checked first, because loading it is slow.
     name, csv, json, plot = arguments.model, arguments.csv, arguments.json, arguments.plot
     check_max_tokens(arguments.max_tokens)
-    text = read_text(arguments.text_file) if arguments.text_file else None
+    text = read_text(arguments.text_file, arguments.encoding) if arguments.text_file else None
     if plot and _kind(plot) not in _PLOT_KINDS:
         raise ValueError(f"--plot must end in .png, .svg or .pdf, got {plot}")
     check_paths(arguments.text_file, [path for path in (csv, json, plot) if path])

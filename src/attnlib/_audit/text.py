@@ -8,12 +8,12 @@ from importlib import resources
 from pathlib import Path
 
 MAX_CHARACTERS = 100_000
+INSTALL = 'in a clone of the book\'s repository, run: pip install ".[audit]"'
 _MAX_BYTES = 2**22  # Half of it holds MAX_CHARACTERS in any encoding, with any line ends.
-# Offered every encoding that it knows, charset_normalizer misreads Windows-1252.
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_ENCODINGS = [*_UNICODE, "iso2022_jp_ext", "cp932", "cp1252"]
-_NOT_TEXT = re.compile("[\x00-\x08]|\x1b[$]")  # Binary data, or an escape to another alphabet.
-_KOREAN = b"\x1b$)C"  # ISO-2022-KR, which would pass for UTF-16.
+# Offered every encoding that it knows, charset_normalizer misreads Windows-1252. It settles on a
+# clean UTF-8 reading only once it has tried ASCII too.
+_UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_OLDER = ["cp1252", "cp1251", "cp932", "euc_jp", "iso2022_jp_ext", "gb18030", "big5", "cp949"]
 
 
 def passage() -> str:
@@ -31,25 +31,30 @@ def clean_text(text: str) -> str:
     return text
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
+    if encoding:
+        try:
+            return clean_text(_start_of(path).decode(encoding))
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"cannot read {path} as {encoding}: {error}") from None
     try:
         import charset_normalizer
     except ImportError:
-        raise ModuleNotFoundError(
-            "--text-file needs charset_normalizer; "
-            'in a clone of the book\'s repository, run: pip install ".[audit]"'
-        ) from None
+        raise ModuleNotFoundError(f"--text-file needs charset_normalizer; {INSTALL}") from None
     # Code and formulas look messy to it, so no reading is ruled out for that.
-    matches = charset_normalizer.from_bytes(
-        _start_of(path), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    # It may rank "Ã©" above "é", but text is not valid UTF-8 by accident.
-    utf_8 = (m for m in matches if m.encoding == "utf_8" and not _NOT_TEXT.search(str(m)))
-    match = next(utf_8, matches.best())
-    if match is None or match.raw.startswith(_KOREAN) or _NOT_TEXT.search(text := str(match)):
-        raise ValueError(f"{path} is not text in an encoding that can be read; save it as UTF-8")
-    if match.encoding != "utf_8" and not match.bom and not text.isascii():
-        warnings.warn(f"{path} names no encoding, and was read as {match.encoding}", stacklevel=2)
+    match = charset_normalizer.from_bytes(
+        _start_of(path),
+        cp_isolation=_UNICODE + _OLDER,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or re.search("[\x00-\x08]|\x1b[$]", text := str(match)):
+        raise ValueError(
+            f"{path} is not text that can be read; save it as UTF-8, or give --encoding"
+        )
+    if match.encoding != "utf_8" and not text.isascii() and not match.bom:
+        words = f"names no encoding, and was read as {match.encoding}; --encoding can overrule that"
+        warnings.warn(f"{path} {words}", stacklevel=2)
     return clean_text(text)
 
 

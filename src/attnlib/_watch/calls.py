@@ -1,22 +1,19 @@
 """One attention call, in whichever form it was made, as scores that can be read in blocks."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from attnlib._core.scores import spans
+from attnlib._watch.readings import Unmeasurable
 
 Tensor = Any
 BLOCK_ENTRIES = 2**21
 #: Whatever is added to a score hides its key if it is at least this low.
 MASK_LEVEL = -9_000
 _MILD_MASK, _MILD_BIAS = -80, -20
-
-
-class Unmeasurable(Exception):
-    """Its message completes the sentence "Not measured, because"."""
 
 
 class Block(NamedTuple):
@@ -42,6 +39,8 @@ class Call(NamedTuple):
     prescale: float | None = 1.0  # The part of the scale that q and k already had.
     extra_keys: int = 0  # The last columns, such as a sink's, which belong to no token.
     followed: bool = True  # Whether every step from the product to the softmax was understood.
+    output: Tensor = None  # What the weights mixed, if the call shows it.
+    dropped: bool = False  # Whether dropout came between.
 
     def row_blocks(self) -> Iterable[slice]:
         """The queries, in groups small enough for their scores to be held at once."""
@@ -98,8 +97,9 @@ def fused(
     enable_gqa: bool = False,
     *,
     heads: int = 1,
+    output: Tensor,
 ) -> Call:
-    """From the arguments of `scaled_dot_product_attention`."""
+    """From the arguments and the result of `scaled_dot_product_attention`."""
     if enable_gqa:
         key = key.repeat_interleave(query.shape[-3] // key.shape[-3], dim=-3)
     leading = torch.broadcast_shapes(query.shape[:-2], key.shape[:-2])
@@ -139,24 +139,29 @@ def fused(
         return found._replace(bias=size_of(torch.where(seen, added, 0)), largest_product=largest)
 
     # Whatever the type of q and k, a fused kernel holds its scores in float32 or wider.
-    shape = (*q.shape[:3], n_keys)
-    return Call(shape, block, visible, q.dtype, q.device, d_k, factor, vectors=(q, k))
+    call = Call((*q.shape[:3], n_keys), block, visible, q.dtype, q.device, d_k, factor)
+    return call._replace(vectors=(q, k), output=with_heads(output, heads), dropped=dropout_p > 0)
+
+
+def arranged(tensor: Tensor, rows: Sequence[int], width: int, axis: int, heads: int) -> Tensor:
+    """As [batch, heads, queries, width], if the tensor has that width for each of these rows."""
+    if tensor is None or tensor.numel() != math.prod(rows) * width:
+        return None
+    axis = axis if -axis <= len(rows) + 1 else -2
+    return with_heads(tensor.reshape(*rows, width).movedim(axis, -2), heads)
 
 
 def written_out(scores: Tensor, note: Any, heads: int) -> Call:
     """The call that ends in a softmax of these scores, given the lineage's note on them."""
-    axis = note.query_axis if -note.query_axis <= scores.ndim else -2
     before, after = note.extra
     n_keys = scores.shape[-1] - before - after
 
-    def arranged(tensor: Tensor, width: int) -> Tensor:
-        if tensor is None or tensor.numel() != math.prod(scores.shape[:-1]) * width:
-            return None
-        return with_heads(tensor.reshape(*scores.shape[:-1], width).movedim(axis, -2), heads)
+    def placed(tensor: Tensor, width: int) -> Tensor:
+        return arranged(tensor, scores.shape[:-1], width, note.query_axis, heads)
 
-    whole, shift = arranged(scores.detach(), scores.shape[-1]), arranged(note.shift, 1)
+    whole, shift = placed(scores.detach(), scores.shape[-1]), placed(note.shift, 1)
     whole = whole.roll(-before, -1) if before else whole  # A sink is a key, but never the first.
-    uncapped, hidden = arranged(note.uncapped, n_keys), arranged(note.hidden, n_keys)
+    uncapped, hidden = placed(note.uncapped, n_keys), placed(note.hidden, n_keys)
     followed = note.followed and (hidden is None) == (note.hidden is None)
     if not followed:  # With no history, the values are all that there is to go by.
         hidden = whole[..., :n_keys] <= MASK_LEVEL
@@ -180,8 +185,7 @@ def written_out(scores: Tensor, note: Any, heads: int) -> Call:
     scale, softcap = note.factor if followed else None, None
     if note.uncapped is not None and scale is not None:
         softcap, scale = scale, note.factor_before_cap and note.factor_before_cap * scale
-    d_k = note.d_k if note.d_k and note.d_k > 0 else None
-    call = Call(whole.shape, block, visible, scores.dtype, scores.device, d_k, scale, softcap)
+    call = Call(whole.shape, block, visible, scores.dtype, scores.device, note.d_k, scale, softcap)
     followed &= note.uncapped is None or softcap is not None
     return call._replace(prescale=note.prescale, extra_keys=before + after, followed=followed)
 
@@ -203,6 +207,7 @@ def unpacked(call: Call) -> Call:
         block=lambda _: block,
         visible=lambda _: block.visible,
         vectors=None,
+        output=call.output.reshape(batch, heads * group, 1, -1),
     )
 
 
@@ -210,31 +215,37 @@ def multi_head(given: dict[str, Any]) -> Call:
     """From the named arguments of `multi_head_attention_forward`, whose True means "hide"."""
     heads = given["num_heads"]
     # Tokens come first. Without a batch, there is no second axis.
-    inputs = [x.reshape(len(x), -1, x.shape[-1]) for x in (given["query"], given["key"])]
-    if given["use_separate_proj_weight"]:
-        matrices = given["q_proj_weight"], given["k_proj_weight"]
-    else:
-        matrices = given["in_proj_weight"].chunk(3)
-    biases = [None] * 2 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
-    q, k = map(torch.nn.functional.linear, inputs, matrices, biases)
-    batch, real_keys = q.shape[1], len(k)
-    if given["bias_k"] is not None:
-        k = torch.cat([k, given["bias_k"].to(k.dtype).expand(1, batch, -1)])
-    q, k = (x.unflatten(-1, (heads, -1)).permute(1, 2, 0, 3) for x in (q, k))
-    if given["static_k"] is not None:
-        k = with_heads(given["static_k"], heads)
-        real_keys = k.shape[2]
-    if given["add_zero_attn"]:
-        k = torch.nn.functional.pad(k, (0, 0, 0, 1))
+    inputs = [given[name] for name in ("query", "key", "value")]
+    inputs = [x.reshape(len(x), -1, x.shape[-1]) for x in inputs]
+    matrices = [given[f"{x}_proj_weight"] for x in "qkv"]
+    matrices = matrices if given["use_separate_proj_weight"] else given["in_proj_weight"].chunk(3)
+    biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
+    q, k, v = map(torch.nn.functional.linear, inputs, matrices, biases)
+    batch, tokens = q.shape[1], len(k) if given["static_k"] is None else given["static_k"].shape[1]
 
+    def by_head(x: Tensor) -> Tensor:
+        return x.unflatten(-1, (heads, -1)).permute(1, 2, 0, 3)
+
+    def extended(x: Tensor, bias: Tensor, static: Tensor) -> Tensor:
+        x = x if bias is None else torch.cat([x, bias.to(x.dtype).expand(1, batch, -1)])
+        x = by_head(x) if static is None else with_heads(static, heads)
+        return torch.nn.functional.pad(x, (0, 0, 0, int(given["add_zero_attn"])))
+
+    q = by_head(q)
+    k, v = (extended(x, given[f"bias_{c}"], given[f"static_{c}"]) for x, c in [(k, "k"), (v, "v")])
+    # PyTorch then takes the hint at its word, and looks at no mask.
+    is_causal = (
+        given["is_causal"] and not given["need_weights"] and given["key_padding_mask"] is None
+    )
     mask = None
-    for name in ("attn_mask", "key_padding_mask"):
+    for name in () if is_causal else ("attn_mask", "key_padding_mask"):
         if (part := given[name]) is not None:
             part = torch.where(part, -math.inf, 0.0) if part.dtype == torch.bool else part
-            if name == "attn_mask":
-                part = with_heads(part, heads)
-            else:
-                part = part.reshape(batch, 1, 1, real_keys)
-            part = torch.nn.functional.pad(part, (0, k.shape[2] - real_keys))
+            part = with_heads(part, heads) if name == "attn_mask" else part.reshape(batch, 1, 1, -1)
+            part = torch.nn.functional.pad(part, (0, k.shape[2] - tokens)).to(q.dtype)
             mask = part if mask is None else mask + part
-    return fused(q, k, attn_mask=mask)._replace(extra_keys=k.shape[2] - real_keys)
+    # The module shows its output only after its last matrix, so the mixing is done again.
+    output = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal)
+    dropout = given["dropout_p"] * given["training"]
+    call = fused(q, k, v, mask, dropout, is_causal, output=output)
+    return call._replace(extra_keys=k.shape[2] - tokens)

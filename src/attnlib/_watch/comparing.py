@@ -2,40 +2,50 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from attnlib._watch import summary
-from attnlib._watch.readings import Reading
+from attnlib._watch.pairs import Pair, percent
 from attnlib._watch.watching import Seen
 
-# None of these changes if all of a row's scores are shifted, as by a bias on the keys.
-_STATISTICS = ("score_std", "entropy", "first_key_share")
-_FINEST_ROUNDING = 1e-5  # Sums in another order differ by far more than float32's last digit.
+_ADVICE = {
+    "layers": "Check that the input is the same, and how the heads are split.",
+    "scale": "Give the port the same scale.",
+    "softcap": "Fused attention has no cap, so write the scores out if the model needs one.",
+    "mask": "Check the padding, the window's size and which way round True is read.",
+    "scores": "Check W_Q, W_K, the positions and the norms here, and all since the last attention.",
+    "rounding": "Compute q, k and the scores in float32, or keep the whole model in it.",
+    "values": "Check W_V and the order of its heads, unless the next matrix makes up for it.",
+}
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The result of `compare`. Printing it gives both values, and what to try.
+    """The result of `compare`. Printing it gives the head, the first token, and what to try.
 
     Attributes:
         layer: The first layer that differs, by its name in the port, or None if the runs agree.
-        cause: ``"layers"``, ``"scale"``, ``"softcap"``, ``"mask"``, ``"scores"`` or None.
+        cause: ``"layers"``, ``"scale"``, ``"softcap"``, ``"mask"``, ``"scores"``, ``"rounding"``,
+            ``"values"`` or None.
+        errors: For each layer, the relative error of its attention's output, or NaN.
     """
 
     layer: str | None
     cause: str | None
     _message: str
+    errors: dict[str, float] = field(default_factory=dict, hash=False)
 
     def __repr__(self) -> str:
         return self._message
 
 
 def compare(reference: Seen, ported: Seen) -> Difference:
-    """Name the first layer in which a port differs from its original, and the cause.
+    """Name the first attention in which a port differs from its original, and the cause.
 
-    Layers are paired in the order called, and the rounding of their types is allowed for.
+    Layers are paired in the order called. Their weights and outputs are compared row by row, and
+    the rounding of their types is allowed for, up to an error of 8%.
 
     Args:
         reference: The result of watching the original.
@@ -46,52 +56,57 @@ def compare(reference: Seen, ported: Seen) -> Difference:
             raise TypeError(f"{name} must be a result of watch, got {type(seen).__name__}")
         if not seen.layers:
             raise ValueError(f"{name} holds no measured layer, so there is nothing to compare")
-    theirs, ours = list(reference._readings().values()), ported._readings()
-    left_out = summary.left_out(reference._unmeasured | ported._unmeasured)
+    theirs, ours, size = reference._tallies, ported._tallies, 0.0
+    pairs: dict[str, Pair] = {}
+    for depth, (old, (name, new)) in enumerate(zip(theirs.values(), ours.items(), strict=False)):
+        original, port = old.reading(), new.reading()
+        # Each layer adds its own rounding, and a score is rounded in proportion to its size.
+        size = max(size, np.fmin(original.magnitude, port.magnitude).max())
+        units = max(4 + depth, size / 4)
+        pairs[name] = Pair(original, port, old.trace.rows(), new.trace.rows(), units)
+    errors = {name: pair.outputs.error for name, pair in pairs.items()}
+    listed = ", ".join(f"{name} {percent(error)}" for name, error in errors.items())
+    notes = [f"Errors of the outputs: {listed}."]
+    notes += summary.left_out(reference._unmeasured | ported._unmeasured)
     if len(theirs) != len(ours):
         layer = list(ours)[min(len(theirs), len(ours) - 1)]
         words = f"The reference has {len(theirs)} measured layers, and the port has {len(ours)}."
-        return Difference(layer, "layers", "\n".join([words, *left_out]))
-    for original, (layer, port) in zip(theirs, ours.items(), strict=True):
-        for cause, words in _differences(original, port):
-            return Difference(layer, cause, "\n".join([f"{layer} ({cause}): {words}", *left_out]))
-    unknown = summary.unknown([*theirs, *ours.values()])
-    words = f"The runs agree, within rounding, in all {len(ours)} measured layers."
-    compared = "Values and outputs were not compared" + (f", nor {unknown}." if unknown else ".")
-    return Difference(None, None, "\n".join([words, *left_out, compared]))
+        return Difference(layer, "layers", "\n".join([words, *notes]), errors)
+    notes.append(_not_compared(pairs))
+    for layer, cause, words in _differences(pairs):
+        words = f"{layer} ({cause}): {words} {_ADVICE[cause]}"
+        return Difference(layer, cause, "\n".join([words, *notes]), errors)
+    words = f"The attention agrees, within rounding, in all {len(ours)} measured layers."
+    place = "after the last attention"
+    if unlike := ", ".join(name for name, pair in pairs.items() if pair.outputs.excess > 1):
+        words += f" The values differ in {unlike}, as if V's bias were folded into the next matrix."
+        place = f"in those values or {place}"
+    words += f" If the models' outputs still differ, the fault lies {place}."
+    return Difference(None, None, "\n".join([words, *notes]), errors)
 
 
-def _differences(original: Reading, port: Reading) -> Iterator[tuple[str, str]]:
-    rounding = max(original.rounding, port.rounding, _FINEST_ROUNDING)
-    old, new = original.setting, port.setting
+def _differences(pairs: dict[str, Pair]) -> Iterator[tuple[str, str, str]]:
+    layers = list(pairs.values())
+    for index, (name, pair) in enumerate(pairs.items()):
+        for cause, words in pair.differences():
+            yield name, cause, f"{words} {pair.weights.words}" if pair.weights.excess > 1 else words
+        # A port may move part of V into the next matrix. It is a fault only if it is passed on.
+        if index + 1 < len(layers):
+            is_a_fault = layers[index + 1].weights.excess > min(1, 2 * pair.weights.excess + 0.25)
+        else:
+            is_a_fault = not any(earlier.outputs.excess > 1 for earlier in layers[:index])
+        if pair.outputs.excess > 1 and is_a_fault:
+            yield (
+                name,
+                "values",
+                f"the weights agree, but what they mix does not. {pair.outputs.words}",
+            )
 
-    def differ(a: float | None, b: float | None) -> bool:
-        return a is not None and b is not None and not math.isclose(a, b, rel_tol=2 * rounding)
 
-    def both(what: str, a: object, b: object) -> str:
-        a, b = (f"{x:.4g}" if isinstance(x, float) else x for x in (a, b))
-        return f"{what} is {b} in the port, and {a} in the reference."
-
-    shapes = [(len(one.broken), one.queries) for one in (original, port)]
-    if shapes[0] != shapes[1] or (old.d_k and new.d_k and old.d_k != new.d_k):
-        a, b = ((*shape, one.d_k) for shape, one in zip(shapes, (old, new), strict=True))
-        advice = "Check that the input is the same, and how the heads are split."
-        yield "layers", f"{both('(heads, queries, d_k)', a, b)} {advice}"
-    if differ(old.scale, new.scale):
-        advice = "Give the port the same scale, unless its matrices already include the difference."
-        yield "scale", f"{both('the scale', old.scale, new.scale)} {advice}"
-    if original.followed and port.followed and differ(old.softcap or 0, new.softcap or 0):
-        advice = "Fused attention has no cap, so write the scores out if the model needs one."
-        yield "softcap", f"{both('the cap', old.softcap, new.softcap)} {advice}"
-    if original.followed and port.followed and original.keys_seen != port.keys_seen:
-        masks = (f"{one.mask} with {one.keys_seen[0]:,} visible scores" for one in (original, port))
-        advice = "Check the padding, the window's size and which way round True is read."
-        yield "mask", f"{both('the mask', *masks)} {advice}"
-    # A score is rounded in proportion to its size, and every layer below adds errors of its own.
-    allowed = rounding * (8 + np.fmin(original.magnitude, port.magnitude))
-    for name in _STATISTICS:
-        a, b = (getattr(one.diagnosis, name) for one in (original, port))
-        excess = np.nan_to_num(abs(a - b) / allowed, nan=np.inf)
-        if excess[head := int(excess.argmax())] > 1:
-            advice = "Check W_Q, W_K, the positions and the norms here, and all of the layer below."
-            yield "scores", f"{both(f'the {name} of head {head}', a[head], b[head])} {advice}"
+def _not_compared(pairs: dict[str, Pair]) -> str:
+    missed = [summary.unknown([one for p in pairs.values() for one in (p.original, p.port)])]
+    if unseen := [name for name, pair in pairs.items() if math.isnan(pair.outputs.error)]:
+        missed.append(f"the outputs of {', '.join(unseen)}")
+    if kept := [len(pair.old.places) for pair in pairs.values() if pair.is_cut]:
+        missed.append(f"all but the first {min(kept):,} tokens (the run was too long to keep)")
+    return f"Not compared: {', '.join(filter(None, [*missed, 'all after the last attention']))}."

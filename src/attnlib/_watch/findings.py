@@ -6,22 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnlib._watch.readings import Reading
+from attnlib._watch.readings import LATER, MASKED, PADDED, SCALE_TOLERANCE, Reading
 
 # The book's page "The library" says where these come from.
 LARGE_SCORE, LARGE_SPREAD, SHARE_OF_TYPE = 1000, 100, 1 / 4
-PRESSED = 2  # At twice the cap, tanh has 7% of its slope left.
 PRESSED_SHARE = 0.25
 MOST = 0.5
 LEAK = 0.01
 FLAT_SPREAD = 0.02
 FLOAT16_LIMIT = 65_504
-SCALE_TOLERANCE = 0.01  # Enough for a constant that was rounded to bfloat16.
 
-PADDED, LATER, MASKED = "padded keys", "later keys", "keys under a finite mask"
 _AGAINST_LEAKS = {
-    PADDED: "Give the model the padding mask, the right way round, and hide keys with -inf.",
-    LATER: "Add a causal mask, or pass causal=False to watch if the model should read both ways.",
+    PADDED: "Give the model the padding mask, the right way round, and hide keys with -inf. All is "
+    "well if it masks after softmax and renormalises, or if attention_mask is another batch's.",
+    LATER: "Add a causal mask, unless the model masks after softmax and renormalises. If it should "
+    "read both ways, pass causal=False to watch.",
     MASKED: "The mask is too mild for these scores: hide keys with -inf or with booleans.",
 }
 
@@ -112,15 +111,20 @@ def _of_head(reading: Reading, head: int) -> Iterator[tuple[str, str, str]]:
         )
         yield "sink", "note", words
     elif heads.saturated_share[head] > MOST:
-        words = (
-            f"{heads.saturated_share[head]:.0%} of the rows have one winner. In a trained model "
-            "that is specialisation. Before training, restore the division, or start W_Q and W_K "
-            "smaller."
+        words = f"{heads.saturated_share[head]:.0%} of the rows have one winner. " + (
+            "If they began so, restore the division, or start W_Q and W_K smaller. If the share "
+            "rises while the loss stalls, try QK-norm, or a lower learning rate."
+            if reading.is_training
+            else "In a trained model that is specialisation. Before training, restore the "
+            "division, or start W_Q and W_K smaller."
         )
         yield "saturated", "note", words
 
 
 def _of_mask(reading: Reading) -> Iterator[tuple[str, str, str]]:
+    if reading.dropout:
+        words = "weights are dropped although the module is not training. Switch that dropout off."
+        yield "dropout", "problem", words
     if empty := int(reading.empty_rows.max()):
         words = (
             f"no key is seen by {empty:,} of the real queries, so the output there is NaN, zero or "
@@ -158,8 +162,8 @@ def _of_range(reading: Reading) -> Iterator[tuple[str, str, str]]:
     elif spreads.size and spreads.max() < FLAT_SPREAD:
         words = (
             f"the scores in a row differ by only {spreads.max():.2g}, so every head is a plain "
-            "average. Unless W_Q starts at zero, look for a division too many: vectors of length 1 "
-            "must be multiplied, not divided."
+            "average. That is normal in a fresh model whose W_Q or W_K starts small. Otherwise "
+            "look for a division too many: vectors of length 1 must be multiplied, not divided."
         )
         yield "flat", "note", words
 

@@ -3,21 +3,28 @@
 import contextlib
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 
 from attnlib._watch import calls
-from attnlib._watch.calls import Call, Tensor, Unmeasurable
+from attnlib._watch.calls import Call, Tensor
 from attnlib._watch.isolation import apart, require_plain, uncompiled
-from attnlib._watch.lineage import PRODUCTS, UNKNOWN, Lineage, Note, operands, operation
+from attnlib._watch.lineage import PRODUCTS, UNKNOWN, Holds, Lineage, Note, operands, operation
+from attnlib._watch.readings import Unmeasurable, Unseeable
 
 _HEAD_COUNTS = ("num_heads", "num_attention_heads", "n_heads", "n_head", "nhead", "heads")
 _MULTI_HEAD = inspect.signature(torch.nn.functional.multi_head_attention_forward)
 _IN_PLACE = re.compile(r"[a-z]\w*_|__i(add|sub|mul|truediv)__|__setitem__")
 _ATTENDING = re.compile("attention|attn|softmax")
-_QUESTIONS = {"shape", "size", "dim", "ndim", "dtype", "device"}  # They make no tensor.
+_QUESTIONS = {"shape", "size", "dim", "ndim", "dtype", "device", "grad"}  # They make no tensor.
+_NO_NESTING = (
+    "watch makes PyTorch leave its fast path, the only one that takes nested tensors, so give this "
+    "model a padded batch and a padding mask"
+)
 
 
 class Source(NamedTuple):
@@ -29,20 +36,29 @@ class Source(NamedTuple):
     declared_scale: float | None
     is_training: bool
     rounding: float  # The relative spacing of the coarsest type that it computes in.
+    left_fast_path: bool  # Unwatched, it might have run in a kernel of its own.
 
 
-Receiver = Callable[[Source, Call], None]
+# Told later what the weights mixed, or None if that was not seen, and whether some were dropped.
+Sequel = Callable[[Tensor, bool], None]
+Receiver = Callable[[Source, Call], Sequel | None]
+Reasons = dict[str, Unmeasurable]
 
 
 @contextlib.contextmanager
-def intercepted(model: Any, receive: Receiver, unmeasured: dict[str, str]) -> Iterator[None]:
+def intercepted(model: Any, receive: Receiver, unmeasured: Reasons) -> Iterator[None]:
     """Hand each call to `receive`. If that cannot be done, put the reason under its path."""
     with uncompiled, _Interceptor(model, receive, unmeasured):
-        yield
+        try:
+            yield
+        except AssertionError as error:
+            if "NestedTensor outside of its fast path" in str(error):
+                raise ValueError(_NO_NESTING) from None
+            raise
 
 
 class _Interceptor(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, model: Any, receive: Receiver, unmeasured: dict[str, str]) -> None:
+    def __init__(self, model: Any, receive: Receiver, unmeasured: Reasons) -> None:
         super().__init__()
         self._receive, self._unmeasured, self._lineage = receive, unmeasured, Lineage()
         self._paths = {
@@ -78,24 +94,40 @@ class _Interceptor(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if name in PRODUCTS:
             for tensor in tensors:
                 if waiting := lineage[tensor].weights_of:
-                    waiting.pop()()
-            if lineage[result].d_k and name != "baddbmm":  # That scales before it rounds.
+                    output = None
+                    with contextlib.suppress(Exception):  # The weights can be measured without it.
+                        output = self._mixed(name, args, tensors, result)
+                    waiting.pop()(output, lineage[tensor].dropped)
+            if lineage[result].of_scores and name != "baddbmm":  # That scales before it rounds.
                 require_plain(result)
                 lineage[result] = lineage[result]._replace(largest_product=calls.size_of(result))
         elif name == "softmax":
             self._softmax(tensors[0], [*args[1:], None][0], options, result)
         elif name in ("scaled_dot_product_attention", "multi_head_attention_forward"):
             read = self._fused if name.startswith("scaled") else _multi_head
-            self._measure(self._caller(), [*tensors, *operands([result])], read, args, options)
+            tensors += operands([result])
+            self._measure(self._caller(), tensors, read, args, options, result)
         elif not _ATTENDING.search(name):  # It worked in place, perhaps through a view.
-            if result._base is not None and (lineage[result].factor != 1 or lineage[result].d_k):
+            note = lineage[result]
+            if result._base is not None and (note.factor != 1 or note.of_scores):
                 lineage[result._base] = lineage[result._base].lost()
         elif "softmax" not in name:
             self._measure(self._caller(), [], _unseen, name.removesuffix(".default"))
 
-    def _fused(self, module: Any, args: Any, options: dict[str, Any]) -> Call:
+    def _mixed(self, name: str, args: Any, tensors: list[Tensor], result: Tensor) -> Tensor:
+        """The product of weights and values, with its rows in the weights' order, or else None."""
+        weights, values = (self._lineage[tensor] for tensor in tensors[-2:])
+        if not weights.weights_of or weights.reordered or values.learned or name == "baddbmm":
+            return None
+        require_plain(result)
+        if name != "einsum":
+            return result
+        own, _, output = re.split(",|->", args[0].replace(" ", ""))
+        return torch.einsum(f"{output}->{own[:-1]}{''.join(set(output) - set(own))}", result)
+
+    def _fused(self, module: Any, args: Any, options: dict[str, Any], result: Tensor) -> Call:
         q, k = [*args, *(options[name] for name in ("query", "key") if name in options)][:2]
-        call = calls.fused(*args, **options, heads=_heads_of(module))
+        call = calls.fused(*args, **options, heads=_heads_of(module), output=result)
         group = getattr(module, "num_key_value_groups", 1)
         heads = _heads_of(getattr(module, "config", module))
         if group > 1 and call.shape[1:3] == (heads // group, group):
@@ -110,57 +142,74 @@ class _Interceptor(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         note, axis = self._lineage[scores], options.get("dim", options.get("axis", dim))
         over_keys = axis in (-1, scores.ndim - 1)
         self._lineage[result] = Note()
-        if scores.ndim < 2 or note.d_k == 0 or not (note.d_k or (scores.ndim == 4 and over_keys)):
+        may_be_scores = note.holds is Holds.ANYTHING and scores.ndim == 4 and over_keys
+        if scores.ndim < 2 or not (note.of_scores or may_be_scores):
             return
-        module = self._caller()
+        module, rows, axis = self._caller(), scores.shape[:-1], note.query_axis
+        read = partial(_written_out, scores, note, over_keys)
+        measure = partial(self._measure, module, [scores, *operands([note.largest_product])], read)
+        # With fewer axes it could be a classifier, unless its weights go on to mix values.
+        is_sure = note.of_scores and scores.ndim >= 4 and over_keys
+        measured, later = (measure(), None) if is_sure else (None, measure)
 
-        def read(module: Any) -> Call:
-            if not over_keys:
-                raise Unmeasurable("its softmax is not over the last axis, where keys usually are")
-            return calls.written_out(scores, note, _heads_of(module))
+        def mixed(output: Tensor, dropped: bool) -> None:
+            if sequel := later() if later else measured:
+                width = 0 if output is None else output.shape[-1]
+                sequel(calls.arranged(output, rows, width, axis, _heads_of(module)), dropped)
 
-        def measure() -> None:
-            self._measure(module, [scores, *operands([note.largest_product])], read)
+        self._lineage[result] = Note(weights_of=[mixed])
 
-        if note.d_k and scores.ndim >= 4 and over_keys:
-            measure()
-        else:  # It could be a classifier, unless its weights go on to mix values.
-            self._lineage[result] = Note(weights_of=[measure])
-
-    def _measure(self, module: Any, tensors: list[Tensor], read: Any, *details: Any) -> None:
+    def _measure(
+        self, module: Any, tensors: list[Tensor], read: Any, *details: Any
+    ) -> Sequel | None:
         if module is None:
-            return
+            return None
         path = self._paths[id(module)]
         try:
             if any(tensor.is_nested for tensor in tensors):
                 _unseen(module, "nested tensors")
             require_plain(*tensors)
             if all((call := read(module, *details)).shape):
-                self._receive(_described(module, path, tensors), call)
-        except Unmeasurable as reason:
-            self._unmeasured[path] = str(reason)
+                sequel = self._receive(_described(module, path, tensors), call)
+                if sequel and call.output is not None:
+                    sequel(call.output, call.dropped)
+                return sequel
+        except Unmeasurable as reason:  # Copied, since its traceback would keep tensors alive.
+            self._unmeasured[path] = type(reason)(*reason.args)
         except Exception as error:  # A fault of ours must not become the model's.
-            self._unmeasured[path] = f"measuring it failed ({type(error).__name__}: {error})"
+            words = f"measuring it failed ({type(error).__name__}: {error})"
+            self._unmeasured[path] = Unmeasurable(words)
+        return None
 
     def _caller(self) -> Any | None:
         """The innermost of the model's modules that is running. This needs no hook on any."""
         frame = inspect.currentframe()
         while frame := frame and frame.f_back:
             if frame.f_code.co_argcount:
-                owner = frame.f_locals.get(frame.f_code.co_varnames[0])
+                owner = (names := frame.f_locals).get(frame.f_code.co_varnames[0])
+                # Before Python 3.13 that made a copy, which would keep deleted tensors alive. It
+                # is ours to empty if only the frame, `names` and this call refer to it.
+                if isinstance(names, dict) and sys.getrefcount(names) <= 3:
+                    names.clear()
                 if id(owner) in self._paths:
                     return owner
         return None
 
 
-def _multi_head(_module: Any, args: Any, options: dict[str, Any]) -> Call:
+def _written_out(scores: Tensor, note: Note, over_keys: bool, module: Any) -> Call:
+    if not over_keys:
+        raise Unmeasurable("its softmax is not over the last axis, where keys usually are")
+    return calls.written_out(scores, note, _heads_of(module))
+
+
+def _multi_head(_module: Any, args: Any, options: dict[str, Any], _result: Any) -> Call:
     given = _MULTI_HEAD.bind(*args, **options)
     given.apply_defaults()
     return calls.multi_head(given.arguments)
 
 
 def _unseen(_module: Any, kernel: str) -> Call:
-    raise Unmeasurable(f"the scores of {kernel} cannot be seen")
+    raise Unseeable(f"the scores of {kernel} cannot be seen")
 
 
 def _heads_of(module: Any) -> int:
@@ -183,4 +232,7 @@ def _described(module: Any, path: str, tensors: list[Tensor]) -> Source:
         float(scaling) if of_transformers and isinstance(scaling, int | float) else None,
         module.training,
         max(torch.finfo(dtype).eps for dtype in held),
+        isinstance(module, torch.nn.MultiheadAttention)
+        and module.batch_first
+        and not (module.training or tensors[-1].requires_grad),
     )

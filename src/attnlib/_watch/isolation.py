@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import torch
 from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode
 
-from attnlib._watch.calls import Tensor, Unmeasurable
+from attnlib._watch.calls import Tensor
+from attnlib._watch.readings import Unmeasurable
 
 _INSIDE_COMPILED = "watch cannot start inside a compiled function, so put its block around the call"
 

@@ -6,7 +6,8 @@ Any operation that is not understood makes those three unknown.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from enum import Enum
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -27,17 +28,25 @@ _RESHAPING = set(
 # Only what comes after a projection, or after the making of a rotary table, is part of the scale.
 _FRESH = {"linear", "addmm", "cos", "sin", "polar"}
 _LENGTHS = {"normalize", "norm", "linalg_norm", "linalg_vector_norm"}
-_ADJUSTING = {"add", "sub", "cat", "tanh", "masked_fill", "where", "setitem"}
 _SYNONYMS = {"multiply": "mul", "truediv": "div", "divide": "div", "true_divide": "div"}
 _SYNONYMS |= {"concat": "cat", "concatenate": "cat", "stack": "cat", "subtract": "sub"}
+
+
+class Holds(Enum):
+    ANYTHING = "no product that we have seen"
+    SCORES = "a product of two computed tensors"
+    ROUTING = "tokens times parameters, as in a router"
 
 
 class Note(NamedTuple):
     factor: float | None = 1.0  # The constants that it has been multiplied by, if they are known.
     learned: bool = False  # It is made of parameters and constants alone.
     weights_of: Any = None  # It holds the weights from this softmax.
+    holds: Holds = Holds.ANYTHING
+    dropped: bool = False  # These weights have been through dropout.
+    reordered: bool = False  # Their axes may have been swapped.
     # The rest describe scores.
-    d_k: int | None = None  # 0 for tokens times parameters, as in a router.
+    d_k: int | None = None
     followed: bool = False  # Every step since the product has been understood.
     query_axis: int = -2
     prescale: float | None = None  # The factors of q and k.
@@ -50,12 +59,17 @@ class Note(NamedTuple):
     shift: Tensor = None  # What was subtracted from each row.
     extra: tuple[int, int] = (0, 0)  # The columns added before and after the keys.
 
+    @property
+    def of_scores(self) -> bool:
+        return self.holds is Holds.SCORES
+
     def lost(self) -> "Note":
         """What is still known after a step that is not understood."""
-        return Note(None, weights_of=self.weights_of, d_k=self.d_k, query_axis=self.query_axis)
+        if self.weights_of:
+            return self
+        return Note(None, holds=self.holds, d_k=self.d_k, query_axis=self.query_axis)
 
 
-UNKNOWN_WIDTH = -1
 _PLAIN, _LEARNED, UNKNOWN = Note(), Note(learned=True), Note(None)
 
 
@@ -86,7 +100,11 @@ class Lineage:
 
     def __setitem__(self, result: Any, note: Note) -> None:
         for tensor in operands([result]):
-            self._notes[tensor] = note
+            # Even a weak reference stops `Module.to` from swapping a parameter, as under FSDP2.
+            if note is _PLAIN or isinstance(tensor, torch.nn.Parameter):
+                self._notes.pop(tensor, None)
+            else:
+                self._notes[tensor] = note
 
     def note_for(self, name: str, args: Sequence[Any], options: dict[str, Any]) -> Note:
         """The note on an operation's result. Call it first, since some work in place."""
@@ -98,14 +116,18 @@ class Lineage:
         if name in PRODUCTS:
             return self._product(name, args, tensors, options)
         first = notes[0]
-        if name in _RESHAPING or (name == "neg" and not first.d_k):  # As in a rotary encoding.
+        if first.weights_of and name == "dropout" and args[1] and args[2]:  # p, and training
+            return first._replace(dropped=True)
+        if first.weights_of and name in _MOVING:
+            return first._replace(reordered=first.reordered or name != "getitem")
+        if name in _RESHAPING or (name == "neg" and not first.of_scores):  # As in rotary code.
             return first
         if name in _MOVING:  # What was recorded for each score is then out of place.
             placed = any(x is not None for x in (first.hidden, first.uncapped, first.shift))
             return (first.lost() if placed else first)._replace(query_axis=-2)
         if all(note.learned for note in notes):
             return _LEARNED
-        main = next((i for i, note in enumerate(notes) if note.d_k or note.weights_of), None)
+        main = next((i for i, one in enumerate(notes) if one.of_scores or one.weights_of), None)
         if not options.keys() & {"alpha", "rounding_mode"}:
             if name in ("mul", "div"):
                 return self._multiplied(name, args, None if main is None else notes[main])
@@ -122,19 +144,18 @@ class Lineage:
         """The note when an operation cannot be followed. Scores stay scores, so as to be named."""
         notes = [self[tensor] for tensor in tensors]
         if name in PRODUCTS and not any(note.learned or note.weights_of for note in notes):
-            return Note(None, d_k=UNKNOWN_WIDTH)
-        return next((note.lost() for note in notes if note.d_k or note.weights_of), UNKNOWN)
+            return Note(None, holds=Holds.SCORES)
+        return next((note.lost() for note in notes if note.of_scores or note.weights_of), UNKNOWN)
 
     def _product(self, name: str, args: Sequence[Any], tensors: list[Tensor], options: Any) -> Note:
         if len(tensors) != (3 if name == "baddbmm" else 2):
             return UNKNOWN
         left, right = self[tensors[-2]], self[tensors[-1]]
         if left.learned or right.learned or left.weights_of or right.weights_of:
-            return Note(d_k=0) if right.learned and tensors[-2].ndim < 4 else _PLAIN
+            return Note(holds=Holds.ROUTING) if right.learned and tensors[-2].ndim < 4 else _PLAIN
         before, d_k = _times(left.factor, right.factor), tensors[-2].shape[-1]
-        note = Note(
-            _times(before, options.get("alpha", 1)), d_k=d_k, followed=True, prescale=before
-        )
+        factor = _times(before, options.get("alpha", 1))
+        note = Note(factor, holds=Holds.SCORES, d_k=d_k, followed=True, prescale=before)
         if name == "einsum":
             return _of_einsum(note, args[0], tensors[0])
         if name == "baddbmm" and (beta := options.get("beta", 1)):
@@ -189,38 +210,64 @@ def _of_einsum(note: Note, equation: str, first: Tensor) -> Note:
 
 
 def _adjusted(name: str, notes: list[Note], main: int, scores: Tensor, args: Sequence[Any]) -> Note:
-    note, of_products = notes[main], sum(one.followed for one in notes) > 1
+    note = notes[main]
     if note.weights_of:
         return note
-    if name == "tanh":
-        if note.hidden is not None or note.uncapped is not None:
-            return note.lost()
-        return note._replace(factor=1.0, uncapped=scores.clone(), factor_before_cap=note.factor)
-    if name == "cat":
-        if not args[1:] or args[1] not in (-1, scores.ndim - 1) or of_products:
-            return note.lost()
-        widths = [part.shape[-1] for part in args[0]]
-        return note._replace(extra=(sum(widths[:main]), sum(widths[main + 1 :])))
-    if name in ("add", "sub"):
-        other = args[1] if args[0] is scores else args[0]
-        if name == "sub" and args[0] is not scores:
-            return note.lost()
-        if name == "sub" and getattr(other, "shape", ())[-1:] == (1,):
-            return note._replace(shift=other.detach())
-        if of_products:  # Neither of them is a bias.
-            return note if len({one.factor for one in notes}) == 1 else note._replace(factor=None)
-        return _added(note, scores.shape, -other if name == "sub" else other)
-    if name == "setitem":
-        where, fill = torch.zeros_like(scores, dtype=torch.bool), args[2]
-        where[args[1]] = True
-    elif name == "masked_fill":
-        where, fill = args[1:3]
-    else:  # torch.where(condition, a, b), or a.where(condition, b)
-        condition, kept, fill = args[:3] if args[0].dtype == torch.bool else (args[1], *args[::2])
-        where, fill = (~condition, fill) if kept is scores else (condition, kept)
+    if name in ("add", "sub", "cat") and sum(one.followed for one in notes) > 1:
+        is_a_sum = name == "add" or (name == "sub" and args[0] is scores)  # Neither is a bias.
+        alike = len({one.factor for one in notes}) == 1
+        return note._replace(factor=note.factor if alike else None) if is_a_sum else note.lost()
+    return _ADJUSTING[name](note, scores, *args)
+
+
+def _tanh(note: Note, scores: Tensor, *_: Any) -> Note:
+    if note.hidden is not None or note.uncapped is not None:
+        return note.lost()
+    return note._replace(factor=1.0, uncapped=scores.clone(), factor_before_cap=note.factor)
+
+
+def _cat(note: Note, scores: Tensor, parts: Sequence[Tensor], axis: int = 0, *_: Any) -> Note:
+    if axis not in (-1, scores.ndim - 1):
+        return note.lost()
+    widths, place = [part.shape[-1] for part in parts], [p is scores for p in parts].index(True)
+    return note._replace(extra=(sum(widths[:place]), sum(widths[place + 1 :])))
+
+
+def _add(note: Note, scores: Tensor, left: Any, right: Any, *_: Any) -> Note:
+    return _added(note, scores.shape, right if left is scores else left)
+
+
+def _sub(note: Note, scores: Tensor, left: Any, right: Any, *_: Any) -> Note:
+    if left is not scores:
+        return note.lost()
+    if getattr(right, "shape", ())[-1:] == (1,):
+        return note._replace(shift=right.detach())
+    return _added(note, scores.shape, -right)
+
+
+def _masked_fill(note: Note, scores: Tensor, _input: Tensor, where: Tensor, fill: Any) -> Note:
     if _entries(fill) > 1 or not float(fill):
         return note.lost()
     return _hiding(note, scores.shape, where, finite=float(fill) > -math.inf)
+
+
+def _setitem(note: Note, scores: Tensor, _input: Tensor, index: Any, fill: Any) -> Note:
+    where = torch.zeros_like(scores, dtype=torch.bool)
+    where[index] = True
+    return _masked_fill(note, scores, scores, where, fill)
+
+
+def _where(note: Note, scores: Tensor, first: Any, second: Any, other: Any, *_: Any) -> Note:
+    """Either `torch.where(condition, kept, other)` or `kept.where(condition, other)`."""
+    condition, kept = (first, second) if first.dtype == torch.bool else (second, first)
+    where, fill = (~condition, other) if kept is scores else (condition, kept)
+    return _masked_fill(note, scores, scores, where, fill)
+
+
+_ADJUSTING: dict[str, Callable[..., Note]] = {
+    function.__name__[1:]: function
+    for function in (_tanh, _cat, _add, _sub, _masked_fill, _setitem, _where)
+}
 
 
 def _added(note: Note, shape: Sequence[int], added: Any) -> Note:

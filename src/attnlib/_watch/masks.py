@@ -1,5 +1,7 @@
 """What a call's mask looks like, which of its queries are real, and which keys it should hide."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -62,9 +64,13 @@ def window(sight: Sight, real: Tensor) -> int | None:
 class Expectations:
     """What the calls of one model should hide, from the user's word and from the calls so far."""
 
-    def __init__(self, attention_mask: Tensor | None, causal: bool | None) -> None:
+    def __init__(
+        self, attention_mask: Tensor | None, causal: bool | None, paths: Iterable[str] = ()
+    ) -> None:
         self._given, self._causal = attention_mask, causal
+        self._has_a_decoder = any("decoder" in path.split(".") for path in paths)
         self._paths: set[str] = set()
+        self._masking: set[str] = set()  # The layers that have been seen to hide the padding.
         self._decoders_queries: Tensor = None
         self._has_an_encoder = self.mask_has_fitted = False
 
@@ -74,7 +80,9 @@ class Expectations:
         is_first = source.path not in self._paths
         self._paths.add(source.path)
         in_a_decoder = "decoder" in source.path.split(".")
-        self._has_an_encoder |= "encoder" in source.path and not in_a_decoder
+        if "encoder" in source.path and not in_a_decoder:
+            self._has_an_encoder = True
+            declared = declared and (source.is_causal or not self._has_a_decoder)
         if in_a_decoder and self._has_an_encoder:
             return self._in_a_decoder(source, sight, inferred)
         (batch, n_queries), n_keys = sight.count.shape, sight.is_seen.shape[1]
@@ -86,6 +94,10 @@ class Expectations:
         self.mask_has_fitted |= could_fit and batch % len(given) == 0
         if len(given) != batch:
             return Expectation(inferred, None, declared)
+        if inferred.shape == given.shape and torch.equal(inferred, given):
+            self._masking.add(source.path)
+        elif source.path in self._masking and n_queries == n_keys == n:  # It is another batch.
+            return Expectation(inferred, None, declared)
         # In cross-attention all queries see the same keys. After a cache, later ones see more.
         follows_a_cache = n_queries < n_keys <= n and bool(sight.last.diff().any())
         fits_queries = n_queries == n or follows_a_cache
@@ -96,9 +108,11 @@ class Expectations:
 
     def _in_a_decoder(self, source: Source, sight: Sight, inferred: Tensor) -> Expectation:
         """The user's mask is the encoder's, so the decoder's padding comes from its own mask."""
-        if source.is_causal or is_causal(sight, inferred):
+        reads_itself = source.is_causal or bool(re.search("(?i)self_?att", source.path))
+        declared = source.is_causal if self._causal is None else self._causal and reads_itself
+        if declared or source.is_causal or is_causal(sight, inferred):
             self._decoders_queries = inferred
-            return Expectation(inferred, None, source.is_causal and self._causal is not False)
+            return Expectation(inferred, None, declared)
         known = self._decoders_queries
         fits = known is not None and known.shape == inferred.shape
         queries = known.to(inferred.device) if fits else torch.ones_like(inferred)

@@ -5,6 +5,18 @@ from typing import NamedTuple
 from attnlib._core.checks import Array
 from attnlib._core.diagnosis import Diagnosis
 
+PRESSED = 2  # At twice the cap, tanh has 7% of its slope left.
+SCALE_TOLERANCE = 0.01  # Enough for a constant that was rounded to bfloat16.
+PADDED, LATER, MASKED = "padded keys", "later keys", "keys under a finite mask"
+
+
+class Unmeasurable(Exception):
+    """Its message completes the sentence "Not measured, because"."""
+
+
+class Unseeable(Unmeasurable):
+    """A kernel that never shows its scores."""
+
 
 class Setting(NamedTuple):
     """How a layer makes its scores. Whatever could not be seen is None.
@@ -35,6 +47,16 @@ class Mask(NamedTuple):
     window: int | None
 
 
+class Rows(NamedTuple):
+    """A sketch of a layer's real rows. Distances between sketches follow those between rows."""
+
+    places: Array  # [rows, 2]: the example, and the token within it
+    keys: Array  # [rows, 2]: how many keys the query sees, and how far apart the outermost are
+    weights: Array  # [rows, heads, 4]
+    outputs: Array | None  # [rows, heads, 4], if it was seen what the weights mixed
+    is_cut: bool  # Whether the run had more rows than were kept.
+
+
 class Reading(NamedTuple):
     """Each array has an entry for each head."""
 
@@ -55,9 +77,10 @@ class Reading(NamedTuple):
     followed: bool = True  # Whether the cap and the mask are known.
     mask: Mask = Mask(None, None)
     queries: int = 0
-    keys_seen: tuple[int, ...] = ()  # Sums of their count, first place and last place.
     checked: frozenset[str] = frozenset()  # The kinds of forbidden key that we could look for.
     declared_scale: float | None = None  # Only if the scale in use is another.
     heads_pooled: bool = False  # Several heads could not be told apart.
     is_training: bool = False
     rounding: float = 0
+    dropout: bool | None = None  # Whether weights were dropped outside training, if it was seen.
+    left_fast_path: bool = False

@@ -1,44 +1,90 @@
 """The statistics of `diagnose` for one block of scores, in PyTorch."""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import torch
 
 from attnlib._core.stable_softmax import SATURATED
 from attnlib._watch.calls import Block, Tensor
-from attnlib._watch.findings import PRESSED
+from attnlib._watch.readings import PRESSED
 
 
-def measured(block: Block, real: Tensor, forbidden: list[Tensor]) -> tuple[Tensor, ...]:
-    """The sums and the extremes of each head, and each row's Jacobian norm."""
+class Sums(NamedTuple):
+    """Over the real queries of each head. Rows that are `choosing` see two keys or more."""
+
+    empty: Tensor
+    overflowed: Tensor
+    seeing: Tensor
+    entropy: Tensor
+    broken: Tensor
+    pressed: Tensor
+    scores: Tensor
+    choosing: Tensor
+    variance: Tensor
+    normalized_entropy: Tensor
+    saturated: Tensor
+    first_key: Tensor
+
+
+class Peaks(NamedTuple):
+    """The largest in each head, over the rows that see a key."""
+
+    score: Tensor
+    depth: Tensor  # How far below zero a row's best score lies.
+    uncapped: Tensor
+    bias: Tensor
+    on_padded: Tensor
+    on_later: Tensor
+    on_masked: Tensor
+    product: Tensor  # Over all rows.
+
+
+def measured(
+    block: Block, real: Tensor, forbidden: list[Tensor], waves: Tensor
+) -> tuple[Tensor, ...]:
+    """`Sums` and `Peaks` as [field, head], and each row's Jacobian norm and sketch."""
     count = block.visible.sum(-1).expand(block.scores.shape[:-1])
-    leaks = [
+    on_padded, on_later = (
         0.0 if keys is None else (block.scores.softmax(-1) * keys).sum(-1) for keys in forbidden
-    ]
-    top, variance, entropy, rest, norm, first = _rows(block, count.clamp(min=1))
+    )
+    top, variance, entropy, rest, norm, first, sketch = _rows(block, count.clamp(min=1), waves)
     pressed, uncapped = _against_the_cap(block, top)
     empty = real & (count == 0)
     overflowed = real & ~empty & (top == -math.inf)
     sees = real & ~empty & ~overflowed
-    chooses, one = sees & (count >= 2), torch.ones_like(top)
-    over_seeing = torch.stack([one, entropy, ~top.isfinite(), pressed, count])
-    saturated = 1 / (1 + rest) > SATURATED
-    over_choosing = torch.stack([one, variance, entropy / count.log(), saturated, first])
-    sums = [
-        torch.stack([empty, overflowed]),
-        torch.where(sees, over_seeing, 0),
-        torch.where(chooses, over_choosing, 0),
-    ]
-    extremes = [top, -top, uncapped, *(one * x for x in (block.bias, *leaks, block.leak))]
-    peaks = [one[None] * block.largest_product, torch.where(sees, torch.stack(extremes), -math.inf)]
-    return (
-        torch.cat(sums).sum((1, 3)),
-        torch.cat(peaks).amax((1, 3)),
-        torch.where(chooses, norm, -1),
+    chooses = sees & (count >= 2)
+    sums = Sums(
+        empty=empty,
+        overflowed=overflowed,
+        seeing=sees,
+        entropy=entropy.where(sees, 0),
+        broken=sees & ~top.isfinite(),
+        pressed=sees * pressed,
+        scores=sees * count,
+        choosing=chooses,
+        variance=variance.where(chooses, 0),
+        normalized_entropy=(entropy / count.log()).where(chooses, 0),
+        saturated=chooses & (1 / (1 + rest) > SATURATED),
+        first_key=first.where(chooses, 0),
     )
+    seen = partial(torch.where, sees, other=-math.inf)
+    peaks = Peaks(
+        score=seen(top),
+        depth=seen(-top),
+        uncapped=seen(uncapped),
+        bias=seen(block.bias),
+        on_padded=seen(on_padded),
+        on_later=seen(on_later),
+        on_masked=seen(block.leak),
+        product=torch.ones_like(top) * block.largest_product,
+    )
+    pooled = torch.stack(sums).sum((1, 3)), torch.stack(peaks).amax((1, 3))
+    return *pooled, norm.where(chooses, -1), sketch
 
 
-def _rows(block: Block, count: Tensor) -> tuple[Tensor, ...]:
+def _rows(block: Block, count: Tensor, waves: Tensor) -> tuple[Tensor, ...]:
     """Each row's statistics, in few passes over the scores, which are overwritten."""
     top = block.scores.amax(-1)
     shifted = block.scores.sub_(top.nan_to_num(math.nan, math.inf, 0)[..., None])
@@ -52,6 +98,7 @@ def _rows(block: Block, count: Tensor) -> tuple[Tensor, ...]:
 
     # The winner's term is exactly 1. Summing without it keeps the digits of a saturated row.
     total = terms.sum(-1)
+    sketch = terms @ waves[: terms.shape[-1]].to(terms) / total[..., None]
     rest = terms.frac_().sum(-1)
     ties = (total - rest).round() - 1
     squared = torch.mul(terms, terms, out=shifted)
@@ -61,7 +108,7 @@ def _rows(block: Block, count: Tensor) -> tuple[Tensor, ...]:
     involving_winner = rest**2 + 2 * squares
     among_others = total * (total * squares - 2 * cubes) + squares**2
     norm = (involving_winner + among_others).sqrt() / total**2
-    return top, variance, rest.log1p() - weighted / total, rest, norm, first / total
+    return top, variance, rest.log1p() - weighted / total, rest, norm, first / total, sketch
 
 
 def _against_the_cap(block: Block, top: Tensor) -> tuple[Tensor, Tensor]:

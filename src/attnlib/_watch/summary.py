@@ -1,18 +1,19 @@
 """Findings and layers, in a few lines."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from attnlib._display.tables import Table
-from attnlib._watch.findings import LATER, PADDED, Finding
-from attnlib._watch.readings import Reading
+from attnlib._watch.findings import Finding
+from attnlib._watch.readings import LATER, PADDED, Reading
 
 _PROBLEMS_SHOWN = 3  # Of each kind. One note of each kind is enough.
+_NEEDS = {f"weight on {PADDED}": "an attention_mask that fits", f"weight on {LATER}": "causal=True"}
 
 
 def verdict(
-    findings: list[Finding], readings: Mapping[str, Reading], unmeasured: Mapping[str, str]
+    findings: list[Finding], readings: Mapping[str, Reading], unmeasured: Mapping[str, object]
 ) -> list[str]:
     """One line that decides, what was left out, the first findings, and what was checked."""
     problems = sum(finding.level == "problem" for finding in findings)
@@ -36,12 +37,12 @@ def verdict(
     return lines + _scope(readings) if any(measured) else lines
 
 
-def left_out(reasons: Mapping[str, str]) -> list[str]:
+def left_out(reasons: Mapping[str, object]) -> list[str]:
     """A sentence for each reason, which names its layers."""
-    return [
-        f"Not measured, because {why}: {', '.join(k for k in reasons if reasons[k] == why)}."
-        for why in dict.fromkeys(reasons.values())
-    ]
+    layers: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        layers.setdefault(str(why), []).append(name)
+    return [f"Not measured, because {why}: {', '.join(names)}." for why, names in layers.items()]
 
 
 def unknown(readings: Collection[Reading]) -> str:
@@ -64,19 +65,28 @@ def _without_rows(readings: Mapping[str, Reading]) -> dict[str, str]:
 
 def _scope(readings: Mapping[str, Reading]) -> list[str]:
     """Silence about a fault means something only if we looked for it."""
-    checked = ["NaN", "the size of the scores", "float16's range", "empty rows", "finite masks"]
+    checked = ["NaN in the scores", "their size", "empty rows"]
     missed = [unknown(readings.values())]
-    if any(reading.setting.scale is not None for reading in readings.values()):
-        checked.insert(1, "the scale")
-    for keys, needs in [(PADDED, "an attention_mask that fits"), (LATER, "causal=True")]:
-        if count := sum(keys in reading.checked for reading in readings.values()):
-            part = f" in {_counted(count, 'layer')}" if count < len(readings) else ""
-            checked.append(f"weight on {keys}{part}")
-        else:
-            missed.append(f"weight on {keys} (it needs {needs})")
+    looked_for: dict[str, Callable[[Reading], bool]] = {
+        "the scale": lambda one: one.setting.scale is not None,
+        "float16's range in the scores": lambda one: not np.isnan(one.largest_product),
+        "finite masks": lambda one: one.followed,
+        "dropout outside training": lambda one: one.dropout is not None and not one.is_training,
+        f"weight on {PADDED}": lambda one: PADDED in one.checked,
+        f"weight on {LATER}": lambda one: LATER in one.checked,
+    }
+    for what, applies in looked_for.items():
+        if count := sum(map(applies, readings.values())):
+            checked.append(what + f" in {_counted(count, 'layer')}" * (count < len(readings)))
+        elif what in _NEEDS:
+            missed.append(f"{what} (it needs {_NEEDS[what]})")
+    if any(reading.left_fast_path for reading in readings.values()):
+        missed.append("PyTorch's fast path, which watching leaves and which can give other results")
     if pooled := [name for name, reading in readings.items() if reading.heads_pooled]:
         missed.append(f"single heads in {', '.join(pooled)} (they could not be told apart)")
-    missed += ["the values", "attention inside TorchScript or other packages' kernels"]
+    missed += ["the values", "everything after the last attention"]
+    missed += ["whether packed texts read one another"]
+    missed += ["attention inside TorchScript or other packages' kernels"]
     return [f"Checked: {', '.join(checked)}.", f"Not checked: {', '.join(filter(None, missed))}."]
 
 

@@ -1,6 +1,8 @@
 """What has been measured of one layer, pooled over all its calls."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,103 +10,117 @@ import torch
 from attnlib._core.diagnosis import Diagnosis
 from attnlib._watch import masks
 from attnlib._watch.calls import Block, Call, Tensor
-from attnlib._watch.findings import LATER, MASKED, PADDED, SCALE_TOLERANCE
-from attnlib._watch.interception import Source
+from attnlib._watch.interception import Sequel, Source
 from attnlib._watch.isolation import apart
 from attnlib._watch.masks import Expectation, Expectations
-from attnlib._watch.readings import Mask, Reading, Setting
-from attnlib._watch.rows import measured
+from attnlib._watch.readings import LATER, MASKED, PADDED, SCALE_TOLERANCE, Mask, Reading, Setting
+from attnlib._watch.rows import Peaks, Sums, measured
+from attnlib._watch.trace import Trace, waves
 
 
 class Tally:
     """The sums stay on the scores' device until `reading` is asked for."""
 
     def __init__(self, heads: int) -> None:
-        self.heads = heads
+        self.heads, self.trace = heads, Trace()
         self._sums: Tensor = 0
         self._peaks: Tensor = None
         self._norms: list[Tensor] = []
-        self._keys_seen: Tensor = 0
+        self._dropout: bool | None = None
+        self._read: Reading | None = None
         self._queries, self._followed = 0, True
         self._masks: set[Mask] = set()
         self._checked: set[str] = set()
 
-    def add(self, source: Source, call: Call, expectations: Expectations) -> None:
+    def add(self, source: Source, call: Call, expectations: Expectations) -> Sequel:
         """If it raises, the tally is as it was."""
-        batch, heads, n_queries, n_keys = call.shape
+        batch, _, n_queries, n_keys = call.shape
         sight = masks.sight_of(call)
         expected = expectations.of(source, sight)
         real, own = expected.real_queries, masks.own_keys(sight)
-        sums, peaks = self._sums, self._peaks
-        norms = torch.empty(heads, batch, n_queries, device=call.device)
+        sums, peaks, norms, sketches = self._sums, self._peaks, [], []
+        tokens = n_keys - call.extra_keys
+        along_keys = torch.as_tensor(waves(tokens, call.extra_keys), dtype=torch.float32)
         for rows in call.row_blocks():
             block = call.block(rows)
-            forbidden = _forbidden(block, expected, own[rows], n_keys - call.extra_keys)
-            more, extremes, norm = measured(block, real[:, None, rows], forbidden)
+            forbidden = _forbidden(block, expected, own[rows], tokens)
+            more, extremes, norm, sketch = measured(
+                block, real[:, None, rows], forbidden, along_keys
+            )
             sums, peaks = sums + more, extremes if peaks is None else peaks.maximum(extremes)
-            norms = norms.to(norm.dtype)
-            norms[:, :, rows] = norm.transpose(0, 1)
+            norms.append(norm.transpose(0, 1).flatten(1))
+            sketches.append(sketch)
         mask = Mask(masks.is_causal(sight, real), masks.window(sight, real))
-        seen = torch.stack(sight[:3])
-        self._keys_seen = self._keys_seen + (seen * (real & (sight.count > 0))).sum((1, 2))
-        self._sums, self._peaks = sums, peaks
-        self._norms.append(norms.flatten(1))
+        seeing = real & (sight.count > 0)
+        kept = self.trace.add(seeing, torch.stack(sight[:3], -1), torch.cat(sketches, 2))
+        self._sums, self._peaks, self._read = sums, peaks, None
+        self._norms += norms
         self._masks.add(mask)
         self._checked |= {PADDED} if expected.real_keys is not None else set()
         self._checked |= {LATER} if expected.is_causal else set()
         self._queries += batch * n_queries
         self._followed &= call.followed
-        self._last = source, call._replace(block=None, visible=None, vectors=None)  # type: ignore[arg-type]
+        no_tensors: dict[str, Any] = dict.fromkeys(["block", "visible", "vectors", "output"])
+        self._last = source, call._replace(**no_tensors)
+        return partial(self._mixed, kept, source.is_training)
+
+    def _mixed(self, kept: Any, is_training: bool, output: Tensor, dropped: bool) -> None:
+        self._dropout = bool(self._dropout or (dropped and not is_training))
+        if output is not None:
+            self.trace.add_output(kept, output)
+
+    def reading(self) -> Reading:
+        self._read = self._read or self._new_reading()
+        return self._read._replace(dropout=self._dropout)
 
     @np.errstate(invalid="ignore")  # A NaN is reported as a finding.
-    def reading(self) -> Reading:
+    def _new_reading(self) -> Reading:
         with apart():
-            sums, peaks, norms, keys_seen = (
+            sums, peaks, norms = (
                 tensor.cpu().numpy().astype(np.float64)
-                for tensor in (self._sums, self._peaks, torch.cat(self._norms, 1), self._keys_seen)
+                for tensor in (self._sums, self._peaks, torch.cat(self._norms, 1))
             )
-        empty, overflowed, seeing, entropy, broken, pressed, scores, choosing = sums[:8]
-        variance, normalized, saturated, first = sums[8:] / np.maximum(choosing, 1)
-        top, depth, uncapped, bias, *leaks = np.where(seeing > 0, peaks[1:], 0)
+        total, largest_product = Sums(*sums), Peaks(*peaks).product.max()
+        peak, choosing = Peaks(*np.where(total.seeing > 0, peaks, 0)), np.maximum(total.choosing, 1)
         medians = [
             np.median(head[~(head < 0)]) if n else 0
-            for head, n in zip(norms, choosing, strict=True)
+            for head, n in zip(norms, total.choosing, strict=True)
         ]
         diagnosis = Diagnosis(
-            np.sqrt(variance),
-            entropy / np.maximum(seeing, 1),
-            normalized,
-            top,
-            saturated,
-            np.array(medians, float),
-            first,
+            score_std=np.sqrt(total.variance / choosing),
+            entropy=total.entropy / np.maximum(total.seeing, 1),
+            normalized_entropy=total.normalized_entropy / choosing,
+            max_score=peak.score,
+            saturated_share=total.saturated / choosing,
+            median_jacobian_norm=np.array(medians, float),
+            first_key_share=total.first_key / choosing,
         )
         source, call = self._last
-        uncapped = uncapped * call.softcap if call.softcap else top
+        uncapped = peak.uncapped * call.softcap if call.softcap else peak.score
         return Reading(
             diagnosis,
             Setting(call.d_k, call.scale, call.softcap, np.where(self._followed, uncapped, np.nan)),
-            broken=broken > 0,
-            magnitude=np.maximum(top, depth),
-            pressed_share=pressed / np.maximum(scores, 1),
+            broken=total.broken > 0,
+            magnitude=np.maximum(peak.score, peak.depth),
+            pressed_share=total.pressed / np.maximum(total.scores, 1),
             dtype=str(call.dtype).removeprefix("torch."),
             largest_number=torch.finfo(call.dtype).max,
-            rows=seeing,
-            choosing_rows=choosing,
-            empty_rows=empty,
-            overflowed_rows=overflowed,
-            leaks=dict(zip((PADDED, LATER, MASKED), leaks, strict=True)),
-            bias=float(bias.max()),
-            largest_product=float(peaks[0].max()),
+            rows=total.seeing,
+            choosing_rows=total.choosing,
+            empty_rows=total.empty,
+            overflowed_rows=total.overflowed,
+            leaks={PADDED: peak.on_padded, LATER: peak.on_later, MASKED: peak.on_masked},
+            bias=float(peak.bias.max()),
+            largest_product=float(largest_product),
             followed=self._followed,
             mask=_pooled(self._masks) if self._followed else Mask(None, None),
             queries=self._queries,
-            keys_seen=tuple(map(int, keys_seen)),
             checked=frozenset(self._checked),
             declared_scale=_declared_but_unused(source, call),
             heads_pooled=self.heads == 1 < source.heads,
             is_training=source.is_training,
             rounding=source.rounding,
+            left_fast_path=source.left_fast_path,
         )
 
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from attnlib._core.diagnosis import STATISTICS, Diagnosis
 from attnlib._watch import summary
 from attnlib._watch.findings import Finding, findings
-from attnlib._watch.readings import Mask, Reading, Setting
+from attnlib._watch.readings import Mask, Reading, Setting, Unmeasurable, Unseeable
 
 if TYPE_CHECKING:
     from attnlib._watch.calls import Call
-    from attnlib._watch.interception import Source
+    from attnlib._watch.interception import Sequel, Source
 
 _NOTHING_SEEN = (
     "no attention was seen. The model must run inside the `with` block, and compute attention with "
@@ -29,8 +29,7 @@ class Seen:
     def __init__(self, expectations: Any) -> None:
         self._expectations = expectations
         self._tallies: dict[str, Any] = {}
-        self._read: dict[str, Reading] = {}
-        self._unmeasured: dict[str, str] = {}
+        self._unmeasured: dict[str, Unmeasurable] = {}
 
     @property
     def layers(self) -> dict[str, Diagnosis]:
@@ -85,11 +84,9 @@ class Seen:
         return summary.verdict(self.findings, self._readings(), self._unmeasured)
 
     def _readings(self) -> dict[str, Reading]:
-        if not self._read:
-            self._read = {name: tally.reading() for name, tally in self._tallies.items()}
-        return self._read
+        return {name: tally.reading() for name, tally in self._tallies.items()}
 
-    def _add(self, source: "Source", call: "Call") -> None:
+    def _add(self, source: "Source", call: "Call") -> "Sequel":
         from attnlib._watch.tally import Tally
 
         # A module that attends with different numbers of heads gets an entry for each.
@@ -97,8 +94,9 @@ class Seen:
         if name in self._tallies and self._tallies[name].heads != heads:
             name = f"{name} ({heads} heads)"
         tally = self._tallies.get(name) or Tally(heads)
-        tally.add(source, call, self._expectations)
-        self._tallies[name], self._read = tally, {}
+        sequel = tally.add(source, call, self._expectations)
+        self._tallies[name] = tally
+        return sequel
 
 
 @contextlib.contextmanager
@@ -114,8 +112,9 @@ def watch(model: Any, *, attention_mask: Any = None, causal: bool | None = None)
         attention_mask: A tokenizer's ``[batch, n]``, with 1 for a real token. Padded queries are
             left out, and padded keys must get no weight. In an encoder-decoder it applies to the
             encoder. Without it, a token whose key every query ignores is taken for padding.
-        causal: True says that no query may see a later key, and False that any may. By default a
-            module's own ``is_causal`` is believed.
+        causal: True says that no query may see a later key, and False that any may. In an
+            encoder-decoder, True applies to the decoder. By default a module's own ``is_causal`` is
+            believed.
     """
     if not hasattr(model, "named_modules"):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
@@ -127,10 +126,10 @@ def watch(model: Any, *, attention_mask: Any = None, causal: bool | None = None)
 
     with apart():
         real = None if attention_mask is None else _as_booleans(attention_mask)
-    seen = Seen(expectations := Expectations(real, causal))
+    seen = Seen(expectations := Expectations(real, causal, dict(model.named_modules())))
     with intercepted(model, seen._add, seen._unmeasured):
         yield seen
-    if not seen._tallies and all(why.endswith("be seen") for why in seen._unmeasured.values()):
+    if not seen._tallies and all(isinstance(why, Unseeable) for why in seen._unmeasured.values()):
         raise ValueError(_NOTHING_SEEN)
     for sentence in summary.left_out(seen._unmeasured):
         warnings.warn(sentence, stacklevel=3)
