@@ -1,4 +1,4 @@
-"""Checks for the functions that a student writes in the workshop.
+"""Checks for the functions that a student writes in the workshop, and for mended bugs.
 
 A check accepts any correct implementation, and never raises because a function is wrong or
 unfinished. It knows the classic mistakes by name, and gives a hint but never the solution. For any
@@ -10,7 +10,7 @@ Example:
     ✗ This is in bits. Use the natural logarithm, to get nats.
 """
 
-from attnlib._workshop import attending, backward, heads, online, rows
+from attnlib._workshop import attending, backward, bugs, heads, online, rows
 from attnlib._workshop.calling import Function
 from attnlib._workshop.checking import Report, examine
 
@@ -20,6 +20,7 @@ __all__ = [
     "check_backward",
     "check_entropy",
     "check_jacobian",
+    "check_mended",
     "check_multi_head",
     "check_online_softmax",
     "check_softmax",
@@ -59,3 +60,16 @@ def check_multi_head(function: Function) -> Report:
 def check_online_softmax(function: Function) -> Report:
     """``function(peak, total, mixed, scores, values)`` returns the next peak, total and mixed."""
     return examine(function, online.ONLINE_SOFTMAX)
+
+
+def check_mended(exercise: str, answer: object) -> Report:
+    """Say whether the bug in an exercise is mended, without saying how to mend it.
+
+    Args:
+        exercise: The name of the chapter whose "Find the bug" it is, such as ``"scaling"``.
+        answer: What the exercise's own last line passes.
+    """
+    if exercise not in bugs.FAULTS:
+        raise ValueError(f"exercise must be one of {', '.join(bugs.FAULTS)}, got {exercise!r}")
+    fault = bugs.FAULTS[exercise](answer)
+    return Report(not fault, f"Not mended yet: {fault}." if fault else "The bug is mended.")

@@ -20,6 +20,7 @@ __all__ = [
     "progress",
     "show_source",
     "show_text",
+    "steps_in_words",
 ]
 
 _Item = TypeVar("_Item")
@@ -43,14 +44,26 @@ def show_source(function: Callable[..., Any], name: str | None = None) -> None:
 
 
 def progress(items: Sequence[_Item], label: str) -> Iterator[_Item]:
-    """Yield the items while counting them on one line. The built book shows no count."""
+    """Yield the items while counting them on one line, which goes when they are done."""
     if "ATTNLIB_FIGURE_DIR" in os.environ:
         yield from items
         return
     for done, item in enumerate(items):
         print(f"\r{label}: {done} of {len(items)}", end="", flush=True)
         yield item
-    print(f"\r{label}: {len(items)} of {len(items)}")
+    print("\r" + " " * len(f"{label}: {len(items)} of {len(items)}"), end="\r", flush=True)
+
+
+def steps_in_words(steps: float, limit: int) -> str:
+    """A count of steps for a sentence. A run that was stopped at ``limit`` has the count ``inf``.
+
+    Example:
+        >>> [steps_in_words(steps, 300) for steps in (1, 24, float("inf"))]
+        ['1 step', '24 steps', 'more than 300 steps']
+    """
+    if steps > limit:
+        return f"more than {limit:,} steps"
+    return "1 step" if round(steps) == 1 else f"{steps:,.0f} steps"
 
 
 def peak_mebibytes(function: Callable[..., object], *arguments: object, digits: int = 2) -> float:

@@ -93,11 +93,25 @@ def test_a_value_out_of_range_gets_one_sentence(change):
     assert caught.value._render_traceback_() == [str(caught.value)]
 
 
-def test_a_builtin_that_was_redefined_is_restored_with_a_word(displayed):
-    names = {"D_K": 64, "RATES": [0.5, 1], "sum": np.sum, "max": 3, "len": len}
+def test_a_readers_own_names_are_left_alone(displayed):
+    names = {"D_K": 64, "RATES": [0.5, 1], "sum": np.sum, "open": print}
     check_parameters(names, RULES)
-    assert set(names) == {"D_K", "RATES", "len"}
-    assert "`max`, `sum` had been redefined" in displayed[0]["text/markdown"]
+    assert (names["sum"], names["open"], displayed) == (np.sum, print, [])
+
+
+@pytest.mark.parametrize(
+    ("cell", "typed"),
+    [
+        ("d_k = 256  # was D_K\nRATES = [0.5, 1]", "d_k"),
+        ("DK=256", "DK"),
+        ("D_K = 64\nd_k = 3", None),
+        ("d_k = q.shape[-1]", None),
+    ],
+)
+def test_a_respelt_parameter_gets_a_hint(displayed, cell, typed):
+    check_parameters({"D_K": 64, "RATES": [0.5, 1], "_i": cell}, RULES)
+    hint = f"> **Setting `{typed}` does not change the chapter.** The parameter is spelt `D_K`."
+    assert [one["text/markdown"] for one in displayed] == [hint] * bool(typed)
 
 
 def test_a_number_typed_with_a_comma_is_recognised():

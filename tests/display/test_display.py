@@ -65,7 +65,8 @@ def test_source_is_shown_without_its_docstring(displayed):
 
 def test_progress_shows_in_a_notebook_and_not_in_the_build(monkeypatch, capsys):
     assert list(progress("ab", "letters")) == ["a", "b"]
-    assert "letters: 2 of 2" in capsys.readouterr().out
+    *counts, last, after = capsys.readouterr().out.split("\r")
+    assert counts[-1] == "letters: 1 of 2" and last == " " * len(counts[-1]) and not after
     monkeypatch.setenv("ATTNLIB_FIGURE_DIR", "anywhere")
     assert list(progress("ab", "letters")) == ["a", "b"]
     assert not capsys.readouterr().out
@@ -201,3 +202,15 @@ def test_equal_weights_lie_at_the_centre_of_the_triangle_and_a_winner_at_its_cor
     np.testing.assert_allclose(np.transpose(plotting.in_triangle(np.eye(3))), corners)
     distances = np.linalg.norm(corners - plotting.in_triangle([1 / 3] * 3), axis=1)
     np.testing.assert_allclose(distances, 3**-0.5)
+
+
+@pytest.mark.parametrize(("x", "side"), [(-0.5, "right"), (1.5, "left")])
+def test_text_that_is_cut_off_on_either_side_fails_a_strict_build(
+    tmp_path, monkeypatch, displayed, x, side
+):
+    monkeypatch.setenv("ATTNLIB_FIGURE_DIR", str(tmp_path))
+    monkeypatch.setenv("ATTNLIB_STRICT", "1")
+    figure, _ = plotting.subplots(width=2, height=1)
+    figure.text(x, 0.5, "Outside", ha=side)
+    with pytest.raises(ValueError, match="cut off on a phone"):
+        plotting.show(figure, "wide")

@@ -1,11 +1,13 @@
 """A student does the workshop in Chromium, with Python served from localhost."""
 
 import contextlib
+import io
 import re
 
 import nbformat
 import pytest
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
 from benchmarks import runtime
 from tests.support import ROOT
@@ -32,12 +34,12 @@ def pyodide():
 
 
 @pytest.fixture(scope="module")
-def book(pyodide, tmp_path_factory):
+def book(site, pyodide, tmp_path_factory):
     """The site's address on disk, and in a subfolder of a server."""
     folder = tmp_path_factory.mktemp("site")
-    site = runtime.build_workshop(folder, pyodide)
+    copy = runtime.with_python_from(pyodide, folder)
     with runtime.served(folder) as address:
-        yield {"disk": site.as_uri(), "server": f"{address}/_build/html"}
+        yield {"disk": copy.as_uri(), "server": f"{address}/_build/html"}
 
 
 @pytest.fixture
@@ -61,6 +63,7 @@ class Box:
     def __init__(self, tab, index=0):
         self.root = tab.locator(".runnable").nth(index)
         self.editor, self.output = self.root.get_by_label("Your code"), self.root.locator(".output")
+        self.verdict = self.root.locator(".verdict")
 
     def press(self, name):
         self.root.get_by_role("button", name=name, exact=True).click()
@@ -68,7 +71,8 @@ class Box:
     def run(self, code, expected):
         self.editor.fill(code)
         self.press("Run")
-        expect(self.output).to_contain_text(expected, **STARTING)
+        shown = self.root.locator(".verdict, .output")
+        expect(shown.filter(has_text=expected)).to_have_count(1, **STARTING)
 
     def answer(self, function):
         return f"{function.strip()}\n\n\n{self.editor.input_value().splitlines()[-1]}"
@@ -84,7 +88,7 @@ def test_the_whole_workshop(open_page, pyodide):
     first.editor.fill(first.answer("def my_softmax(z):\n    return np.exp(z)"))
     first.press("Run")
     expect(first.root.get_by_role("progressbar")).to_be_visible()
-    expect(first.output).to_contain_text("✗", **STARTING)
+    expect(first.verdict).to_contain_text("✗", **STARTING)
     answers = []
     for index, function in enumerate(SOLUTION):
         if index == 1:
@@ -98,12 +102,24 @@ def test_the_whole_workshop(open_page, pyodide):
     assert dots.count("M") == 200 and "NaN" not in dots
 
     with tab.expect_download() as download:
-        tab.get_by_role("button", name="Download my answers").click()
+        tab.get_by_role("link", name="Download my answers").first.click()
     notebook = nbformat.read(download.value.path(), 4)
     nbformat.validate(notebook)
     sources = [cell.source for cell in notebook.cells]
     assert set(answers) <= set(sources) and "NotImplementedError" not in "".join(sources)
     assert any(source.startswith("# Set up") for source in sources)
+
+    third, drawn = Box(tab, 2), tab.get_by_text("has now drawn")
+    first.editor.press_sequentially("#")
+    expect(tab.locator(".verdict pre, .triangles").or_(drawn)).to_have_count(0)
+    first.run(answers[0].replace("np.exp", "np.cos"), "✗")
+    Box(tab, 1).run(answers[1], "✓")
+    expect(Box(tab, 7).output).to_contain_text("is waiting")
+    expect(drawn).to_have_count(0)
+    third.run(answers[2], "relies on my_softmax")
+    first.run(answers[0], "✓")
+    third.run(answers[2], "✓")
+    expect(drawn).to_have_count(1)
 
 
 def test_code_that_misbehaves_in_a_page_opened_from_disk(open_page):
@@ -115,18 +131,70 @@ def test_code_that_misbehaves_in_a_page_opened_from_disk(open_page):
     expect(box.root.locator("img, mjx-container")).to_have_count(0)
     box.run("while True: print('again and again')", "kept on printing")
     assert len(box.output.inner_text()) < 11_000
-    box.run("x = 1\nsoftmax('a')", "Step 1, line 2")
-    expect(box.output).not_to_contain_text(".py")
+    expect(box.verdict).to_be_in_viewport()
+    box.run("import matplotlib", "plots and other packages need the notebook")
+    box.run("x = 1\nnp.sqrt('a')", "Step 1, line 2")
+    expect(box.verdict).not_to_contain_text(".py")
     box.run("input()", "Error")
+    Box(tab, 7).run("triangles = [3, ('a', 'b', [1])]\n6", "6")
     Box(tab, 7).run("triangles = [('a', '<b>mine</b>', np.eye(3))]\n7", "7")
     expect(tab.locator(".triangles .title")).to_have_text("<b>mine</b>")
+
+
+def test_a_loop_that_never_ends_holds_up_nothing_in_silence(open_page):
+    tab = open_page()
+    first, second = Box(tab), Box(tab, 1)
+    first.editor.fill("def f():\n    while True: pass\nprint('begun')\nf()\n1")
+    first.root.get_by_role("button", name="Run").dblclick()
+    expect(first.output).to_contain_text("begun", **STARTING)
+    second.editor.fill("6 * 7")
+    second.press("Run")
+    expect(second.root).to_contain_text("Waiting for Step 1")
+    expect(first.root).to_contain_text("If a loop never ends", timeout=20_000)
+    second.press("Stop")
+    second.run("6 * 7", "42")  # Step 1's trial call is still there.
+    second.run("print('again')\nf()", "again")
+    tab.once("dialog", lambda dialog: dialog.accept())
+    second.press("Reset")
+    expect(second.root.get_by_role("button", name="Run")).to_be_visible()
 
 
 def test_an_exercises_code_runs_where_it_stands(open_page):
     box = Box(open_page("scaling"))
     box.press("Run")
     expect(box.output).to_contain_text("e-04", **STARTING)
-    box.run(box.editor.input_value().replace("/ scale", "* scale"), "0.8807")
+    expect(box.verdict).to_contain_text("✗ Not mended yet")
+    box.run(box.editor.input_value().replace("/ scale", "* scale"), "✓")
+    box.run("plot.subplots()", "need the notebook")
+
+
+def test_undoing_too_often_leaves_the_other_boxes_alone(open_page):
+    tab = open_page()
+    first, second = Box(tab), Box(tab, 1)
+    original = second.editor.input_value()
+    for box in (first, second):
+        box.editor.click()
+        tab.keyboard.type("#mine")
+    for _ in range(9):
+        tab.keyboard.press("Control+z")
+    expect(second.editor).to_have_value(original)
+    tab.reload()
+    expect(first.editor).to_have_value(re.compile("#mine"))
+
+
+def test_a_long_answer_is_printed_whole(open_page):
+    tab = open_page()
+    Box(tab).editor.fill("\n".join(f"line_{number} = 0" for number in range(90)))
+    text = "".join(page.extract_text() for page in PdfReader(io.BytesIO(tab.pdf())).pages)
+    assert re.findall(r"line_(\d+)", text) == [str(number) for number in range(90)]
+
+
+def test_a_download_that_is_cut_short_is_reported(open_page):
+    box, whole = Box(tab := open_page()), (runtime.runtime() / "pyodide.asm.wasm").read_bytes()
+    half = {"body": whole[: len(whole) // 2], "content_type": "application/wasm"}
+    tab.context.route("**/pyodide.asm.wasm", lambda route: route.fulfill(**half))
+    box.press("Run")
+    expect(box.root).to_contain_text("could not be fetched", **STARTING)
 
 
 @pytest.mark.parametrize("missing", ["", "pyodide.asm.wasm", "numpy"])

@@ -1,6 +1,7 @@
 """Each mistake is made as a student would make it: by one slip in the text of the solution."""
 
 import inspect
+import itertools
 import re
 
 import nbformat
@@ -93,6 +94,11 @@ SLIPS = [
     ("online_step", {"peak - new_peak": "new_peak - peak"}, "upside down"),
     ("online_step", {"max(peak, scores.max())": "scores.max()"}, "forgets the old peak"),
 ]
+SLIPS += [
+    ("multi_head", {"in (w_q, w_k, w_v)": f"in (w_{q}, w_{k}, w_{v})"}, "its own matrix")
+    for q, k, v in itertools.product("qkv", repeat=3)
+    if q + k + v != "qkv"
+]
 
 
 def report_on(step, slips):
@@ -100,8 +106,9 @@ def report_on(step, slips):
     for right, wrong in slips.items():
         assert right in code
         code = code.replace(right, wrong)
-    exec(code, names)
-    return STEPS[step][0](names[f"my_{step}"])
+    # Under the workshop's own names, a slip in a helper would be sent back to the helper's step.
+    exec(code.replace("my_", "own_"), names)
+    return STEPS[step][0](names[f"own_{step}"])
 
 
 @pytest.mark.parametrize(("step", "slips", "words"), SLIPS, ids=[words for *_, words in SLIPS])
@@ -178,3 +185,14 @@ def test_run_all(site, solved, monkeypatch, capsys):
             names |= {n: f for n, f in vars(solution).items() if solved and n.startswith("my_")}
     assert len(names["triangles"]) == 3 * solved and len(shown) == solved
     assert ("is waiting" in capsys.readouterr().out) != solved
+
+
+def test_a_check_tries_each_case_once():
+    calls = []
+
+    def counted(z):
+        calls.append(z)
+        return solution.my_softmax(z)
+
+    report = exercises.check_softmax(counted)
+    assert f"Right, in all {len(calls)} cases." in repr(report)

@@ -1,35 +1,73 @@
 """What a reader is shown when their code runs in the page."""
 
 import contextlib
+import inspect
 import io
-import json
-import re
 
 import numpy as np
 import pytest
 
 from attnlib._workshop import page
-from tests.support import CHAPTERS, ROOT
+from tests.workshop import solution
+from tests.workshop.answers import ANSWERS, STEPS
+from tests.workshop.boxes import SOLUTION, code_of, in_a_notebook
+from tests.workshop.boxes import in_the_page as run
 
-WORKSHOP = next(chapter for chapter in CHAPTERS if chapter.name == "workshop")
-CELLS = [cell for cell in WORKSHOP.notebook.cells if cell.cell_type == "code"]
-SOLUTION = (ROOT / "tests/workshop/solution.py").read_text()
-
-
-def run(*codes):
-    printed = []
-    boxes = [(f"Step {number}", code) for number, code in enumerate(codes, 1)]
-    return json.loads(page.run(boxes, printed.append)) | {"printed": "".join(printed)}
+CELLS = code_of("workshop")
+CHECK = "exercises.check_softmax(my_softmax)"
+RIGHT = inspect.getsource(solution.my_softmax)
 
 
-def test_earlier_boxes_lend_their_functions_and_keep_quiet():
+def boxes_up_to(step, body):
+    """The solution's earlier steps, and then this one with another body."""
+    earlier = [inspect.getsource(getattr(solution, f"my_{name}")) for name in STEPS]
+    signature = inspect.signature(getattr(solution, f"my_{step}"))
+    imports = "import math\nfrom scipy import special, stats"
+    check = f"exercises.{STEPS[step][0].__name__}(answer)"
+    return *earlier[
+        : [*STEPS].index(step) + 1
+    ], f"{imports}\ndef answer{signature}:\n{body}\n{check}"
+
+
+@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: f"{answer.step}-{answer.verdict}")
+def test_the_page_and_a_notebook_give_the_same_verdict(kernel, answer):
+    boxes = boxes_up_to(answer.step, answer.body)
+    verdict = run(*boxes)["verdict"]
+    assert verdict == in_a_notebook(kernel, "\n".join(boxes[:-1]), boxes[-1])
+    assert verdict.startswith("✓" if answer.verdict == "right" else "✗")
+
+
+def test_a_box_has_no_name_that_the_notebook_lacks(kernel):
+    code = f"def my_softmax(z):\n    return softmax(z)\n{CHECK}"
+    verdict = run(code)["verdict"]
+    assert "`return softmax(z)`, raises NameError" in verdict
+    assert verdict == in_a_notebook(kernel, code)
+    assert run("softmax([0, 0])", chapter="scaling")["printed"] == "array([0.5, 0.5])\n"
+
+
+def test_earlier_boxes_lend_what_is_used_and_keep_quiet():
     result = run("def f(): return 6\nprint('one')\n1 / 0", "print('two')\nf() * 7")
-    assert (result["printed"], result["text"]) == ("two\n", "42")
-    assert "NameError" in run("f()")["text"]  # Nothing is left over from the run before.
+    assert (result["printed"], result["problem"]) == ("two\n42\n", "")
+    assert "NameError" in run("f()")["problem"]  # Nothing is left over from the run before.
+    made = "def f(): return g() + sum(table)\ntable = [0]\ntable[0] = 1\ntable.append(2)\ng = int"
+    assert run(made, "f()")["printed"] == "3\n"
+
+
+@pytest.mark.parametrize(
+    "trial", ["f(1)\npass", "p = f(1)", "print(f(1))", "for _ in [1]: np.sum(f(1))", "assert f(1)"]
+)
+def test_another_boxs_trial_call_is_not_run(trial):
+    earlier = f"calls = []\ndef f(x):\n    calls.append(x)\n{trial}"
+    assert run(earlier, "p = f(2)\np\ncalls")["printed"] == "[2]\n"
+
+
+@pytest.mark.parametrize("after", ["x = 1", "print('more')", "1 / 0", "while True: print(1)"])
+def test_the_verdict_is_shown_whatever_follows_the_check(after):
+    assert run(f"{RIGHT}\n{CHECK}\n{after}")["verdict"].startswith("✓")
 
 
 def test_an_error_shows_only_the_readers_lines():
-    text = run("def f(x):\n    return softmax(x)", "y = 1\nf('a')")["text"]
+    text = run("def f(x):\n    return softmax(x)", "y = 1\nf('a')", chapter="scaling")["problem"]
     assert text.startswith("Step 2, line 2:\n    f('a')\nStep 1, line 2:\n    return softmax(x)\n")
     assert ".py" not in text and "TypeError" in text
 
@@ -38,27 +76,47 @@ def test_an_error_shows_only_the_readers_lines():
     ("code", "words"),
     [
         ("x = 1\ndef f(:", "Step 1, line 2:\n    def f(:\nSyntaxError"),
+        ("x = 1\nreturn x", "Step 1, line 2:\n    return x\nSyntaxError"),
         ("def f(): f()\nf()", "RecursionError"),
         ("raise SystemExit", "SystemExit"),
-        ("triangles = 3", "TypeError"),
+        ("import no_such_plots", "need the notebook"),
         ("while True:\n    try: print('x' * 99)\n    except Exception: pass", "kept on printing"),
+        (f"def my_softmax(z):\n    while True: print(z[0])\n{CHECK}", "kept on printing"),
     ],
 )
 def test_nothing_escapes_and_everything_is_short(code, words):
     result = run(code)
-    assert words in result["text"] and len(result["text"]) < 200
+    assert words in result["problem"] and len(result["problem"]) < 200 and not result["verdict"]
     assert len(result["printed"]) < page.MOST_SHOWN + 100
 
 
 def test_a_broken_earlier_box_is_named_only_when_it_may_matter():
-    assert "Step 1 has an error" in run("def f(:", "f()")["text"]
-    result = run("def f(:", f"{SOLUTION}\nexercises.check_softmax(my_softmax)")
-    assert result["passed"] and "Step 1" not in result["text"]
+    assert "Step 1 has an error" in run("def f(:", "f()")["problem"]
+    result = run("def f(:", f"{RIGHT}\n{CHECK}")
+    assert result["verdict"].startswith("✓") and not result["problem"]
+
+
+@pytest.mark.parametrize(
+    "body", ["raise NotImplementedError", "return np.exp(z) / np.exp(z).sum(-1, keepdims=True)"]
+)
+@pytest.mark.parametrize("step", ["attention", "backward", "multi_head"])
+def test_a_fault_in_an_earlier_step_is_blamed_on_that_step(step, body):
+    check = f"exercises.{STEPS[step][0].__name__}(my_{step})"
+    verdict = run(SOLUTION, f"def my_softmax(z):\n    {body}", check)["verdict"]
+    # The later steps' own cases have no score that overflows.
+    harmless = "exp" in body and step != "attention"
+    assert verdict.startswith("✓" if harmless else "✗ This relies on my_softmax, which fails")
+
+
+def test_a_steps_own_fault_is_not_blamed_on_an_earlier_one():
+    overflowing = "def my_softmax(z): return np.exp(z) / np.exp(z).sum(-1, keepdims=True)"
+    undivided = "exercises.check_attention(lambda q, k, v: my_softmax(q @ k.T) @ v)"
+    assert "There is no division" in run(overflowing, undivided)["verdict"]
 
 
 def test_the_picture_has_the_width_that_its_title_says():
-    picture = CELLS[-2].source.replace('(4, "unscaled")', '(1024, "unscaled")')
-    (_, title, widest), (*_, wide), _ = run(SOLUTION, picture)["triangles"]
+    picture = CELLS[-2].replace('(4, "unscaled")', '(1024, "unscaled")')
+    (_, title, widest), (*_, wide), _ = run(SOLUTION, picture, fetch="triangles")["fetched"]
     vectors = np.random.default_rng(0).standard_normal((200, 4, 1024))
     winners = np.einsum("bd,bkd->bk", vectors[:, 0], vectors[:, 1:]).argmax(axis=1)
     assert "1024" in title and widest != wide and (np.argmax(widest, axis=1) == winners).all()
@@ -68,15 +126,6 @@ def test_the_notebook_draws_the_same_triangles(monkeypatch):
     drawn = []
     monkeypatch.setattr("attnlib.plotting.show", lambda figure, _: drawn.append(figure))
     with contextlib.redirect_stdout(io.StringIO()):
-        exec("\n".join([CELLS[0].source, SOLUTION, CELLS[-2].source, CELLS[-1].source]), {})
-    titles = [title for _, title, _ in run(SOLUTION, CELLS[-2].source)["triangles"]]
+        exec("\n".join([CELLS[0], SOLUTION, CELLS[-2], CELLS[-1]]), {})
+    titles = [title for _, title, _ in run(SOLUTION, CELLS[-2], fetch="triangles")["fetched"]]
     assert [ax.get_title() for ax in drawn[0].axes] == titles and len(titles) == 3
-
-
-def test_every_exercises_code_runs_alone():
-    pattern = re.compile(r"^:::\{exercise\}(?:(?!^:::).)*?^```python\n(.*?)^```", re.M | re.S)
-    snippets = [code for chapter in CHAPTERS for code in pattern.findall(chapter.text)]
-    assert len(snippets) >= 6
-    for code in snippets:
-        result = run(code)
-        assert result["printed"] and not result["text"], code

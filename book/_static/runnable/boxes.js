@@ -12,34 +12,57 @@ function addSteps() {
   }
   const picture = steps.at(-1);
   if (!picture) return;
+  picture.fetch = "triangles";
+  picture.afterRun = (triangles) => drawTriangles(picture.picture, triangles);
   const needed = picture.earlier.filter((step) => picture.original.includes(step.name));
-  for (const step of needed) {
-    step.afterRun = () => {
-      if (!needed.every((one) => one.passed)) return;
-      const link = add(
-        step.status,
-        "a",
-        "",
-        "Your code has now drawn the front page's triangles.",
-      );
+  const lastNeeded = Math.max(...needed.map((one) => steps.indexOf(one)));
+  // Editing any step takes the picture away, so any step that passes brings it back.
+  for (const [index, step] of picture.earlier.entries()) {
+    step.afterRun = async () => {
+      if (!step.passed || !needed.every((one) => one.passed)) return;
+      await picture.run();
+      const isNews = index <= lastNeeded && !step.status.hasChildNodes();
+      if (!isNews || !picture.picture.hasChildNodes()) return;
+      const link = add(step.status, "a", "drawn", "Your code has now drawn the triangles.");
       link.href = `#${picture.root.closest("section")?.id}`;
-      picture.run();
     };
   }
-  offerDownload(steps, picture.root.closest("section") ?? picture.root);
+  offerDownload(steps);
 }
 
-/** @param {CodeBox[]} steps @param {Element} place */
-function offerDownload(steps, place) {
-  const line = add(place, "p", "answers-download");
-  const button = add(line, "button", "", "Download my answers as a notebook");
-  const problem = add(line, "span");
-  problem.role = "status";
-  button.onclick = () =>
-    Answers.download(new Map(steps.map((step) => [step.original, step.editor.value]))).then(
-      () => problem.textContent = "",
-      () => problem.textContent = " The notebook could not be fetched. Try again with a network.",
-    );
+/** The reader may have put anything into the variable. @param {Element} place @param {unknown} triangles */
+function drawTriangles(place, triangles) {
+  const drawable = (Array.isArray(triangles) ? triangles : []).filter((one) =>
+    Array.isArray(one?.[2]) && one[2].every((row) => row?.length === 3 && row.every?.(isFinite))
+  );
+  if (!drawable.length) return;
+  const size = { width: 230, height: 215 }, { frame, cloud } = Draw.triangle(size);
+  const row = add(place, "div", "explorable triangles");
+  for (const [name, title, weights] of drawable) {
+    const panel = add(row, "div"), look = name === "unscaled" ? "unscaled" : "scaled";
+    add(panel, "div", "title", title);
+    const image = add(panel, "div");
+    image.role = "img";
+    image.ariaLabel = `A triangle with a dot for each of your ${weights.length} rows of weights`;
+    image.innerHTML = `<svg viewBox="0 0 ${size.width} ${size.height}">${frame}` +
+      `${cloud(weights, look)}</svg>`;
+  }
+}
+
+/** Each of the page's links to its notebook gives it with the answers. @param {CodeBox[]} steps */
+function offerDownload(steps) {
+  for (const link of document.querySelectorAll(`article a[href$="/${Runnable.page}.ipynb"]`)) {
+    const problem = Object.assign(document.createElement("span"), { role: "status" });
+    link.after(problem);
+    link.textContent = "Download my answers as a notebook";
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      Answers.download(new Map(steps.map((step) => [step.original, step.editor.value]))).then(
+        () => problem.textContent = "",
+        () => problem.textContent = " (It could not be fetched. Try again with a network.)",
+      );
+    });
+  }
 }
 
 addSteps();

@@ -39,6 +39,13 @@ function editAsPython(box, run) {
     }
   });
 
+  // All boxes share one history, so one Undo too many would edit a box that is out of sight.
+  box.addEventListener("beforeinput", (event) => {
+    if (event.inputType.startsWith("history") && document.activeElement !== box) {
+      event.preventDefault();
+    }
+  });
+
   // A phone's keyboard has no Tab, and does not always say which key was pressed.
   box.addEventListener("beforeinput", (event) => {
     if (event.inputType !== "insertLineBreak") return;

@@ -1,7 +1,8 @@
 // The page's one Python. It starts at the first Run, and lives in a worker so that it can be stopped.
 
-/** @typedef {{text: string, passed: boolean, triangles: [string, string, number[][]][]}} Outcome */
-/** @typedef {{stage: (stage: number) => void, printed: (text: string) => void}} Listener */
+/** @typedef {{cells: string[], boxes: string[][], fetch: string}} Job As `page.run` takes it. */
+/** @typedef {{problem: string, fetched: unknown}} Outcome */
+/** @typedef {{stage: (stage: number) => void, text: (kind: string, text: string) => void}} Listener */
 
 class PagePython {
   static STOPPED = "stopped";
@@ -15,16 +16,16 @@ class PagePython {
   #session = new AbortController();
 
   /**
-   * Run the last box, after the definitions of the others. It may reject with one of the words above.
-   * @param {string[][]} boxes @param {Listener} listener @returns {Promise<Outcome>}
+   * It may reject with one of the words above.
+   * @param {Job} job @param {Listener} listener @returns {Promise<Outcome>}
    */
-  run(boxes, listener) {
+  run(job, listener) {
     const { signal } = this.#session;
     const outcome = this.#queue.then(async () => {
       signal.throwIfAborted();
       if (!this.#worker) await this.#start(listener, signal);
       listener.stage(0);
-      return this.#ask({ boxes }, listener, signal, PagePython.CRASHED);
+      return this.#ask(job, listener, signal, PagePython.CRASHED);
     });
     this.#queue = outcome.catch(() => {});
     return outcome;
@@ -64,7 +65,7 @@ class PagePython {
       worker.onerror = () => this.stop(failure);
       worker.onmessage = ({ data }) => {
         if ("stage" in data) listener.stage(data.stage);
-        else if ("printed" in data) listener.printed(data.printed);
+        else if ("text" in data) listener.text(data.kind, data.text);
         else if ("done" in data) resolve(data.done);
         else this.stop(failure);
       };

@@ -1,16 +1,15 @@
 // What runs in the worker. It is sent there as text, so it can use nothing outside itself.
 
 function pythonWorker() {
-  /** @type {(boxes: string) => string} */
+  /** @type {(request: string) => string} */
   let run;
 
   /** @param {string} address @param {Record<string, string>} sources */
   async function start(address, sources) {
     postMessage({ stage: 1 });
     const { loadPyodide } = await import(`${address}/pyodide.mjs`);
-    // Pyodide would wait for ever if its largest file were missing.
-    const largest = await fetch(`${address}/pyodide.asm.wasm`, { method: "HEAD" });
-    if (!largest.ok) throw new Error(largest.statusText);
+    // Pyodide would wait for ever if its largest file were missing or cut short.
+    await WebAssembly.compileStreaming(fetch(`${address}/pyodide.asm.wasm`));
     const pyodide = await loadPyodide({ indexURL: `${address}/` });
     pyodide.setStdin({ error: true });
     postMessage({ stage: 2 });
@@ -20,17 +19,19 @@ function pythonWorker() {
       pyodide.FS.mkdirTree(`/home/pyodide/${path.replace(/\/[^/]*$/, "")}`);
       pyodide.FS.writeFile(`/home/pyodide/${path}`, text);
     }
-    pyodide.globals.set("show", (/** @type {string} */ printed) => postMessage({ printed }));
+    /** @param {string} kind @param {string} text */
+    const send = (kind, text) => postMessage({ kind, text });
+    pyodide.globals.set("send", send);
     run = pyodide.runPython(
       "import json\nfrom attnlib._workshop import page\n" +
-        "lambda boxes: page.run(json.loads(boxes), show)",
+        "lambda request: page.run(**json.loads(request), send=send)",
     );
   }
 
   addEventListener("message", async ({ data }) => {
     try {
       if (data.address) postMessage({ done: await start(data.address, data.sources) ?? null });
-      else postMessage({ done: JSON.parse(run(JSON.stringify(data.boxes))) });
+      else postMessage({ done: JSON.parse(run(JSON.stringify(data))) });
     } catch (error) {
       postMessage({ failed: String(error) });
     }

@@ -1,8 +1,8 @@
 """Check the parameters that a notebook's reader has chosen."""
 
-import builtins
 import numbers
-from collections.abc import Mapping, MutableMapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -27,12 +27,11 @@ def check_parameters(names: MutableMapping[str, Any], allowed: Mapping[str, Any]
     The build adds this call to each notebook, after the cell of parameters.
 
     Args:
-        names: The notebook's ``globals()``. Any that hides one of Python's built-in functions,
-            as an answer to an exercise might, is removed with a note, since the chapter needs them.
+        names: The notebook's ``globals()``.
         allowed: For each parameter, a dict of its ``book`` value and its ``low`` and ``high``
             limits. A list also has a pair of allowed ``lengths``, and may be ``rising``.
     """
-    _restore_builtins(names)
+    _point_out_respellings(names.get("_i", ""), allowed)  # IPython keeps the last cell in `_i`.
     names.pop(_REFUSAL, None)
     try:
         for name, rule in allowed.items():
@@ -63,20 +62,20 @@ def require_accepted_parameters() -> None:
         raise ParameterError(f"{refusal} Correct it near the top, and run all cells again.")
 
 
-def _restore_builtins(names: MutableMapping[str, Any]) -> None:
-    hidden = [
-        name
-        for name, own in vars(builtins).items()
-        if isinstance(own, type | type(len)) and name[0] != "_" and names.get(name, own) is not own
-    ]
-    for name in hidden:
-        del names[name]
-    if hidden:
-        show_text(
-            f"> **Python's own {', '.join(f'`{name}`' for name in hidden)} had been redefined, and "
-            "the chapter needs the original, so it has been put back.** To keep yours, give it "
-            "another name, such as `np.sum` or `total`."
-        )
+def _point_out_respellings(cell: str, parameters: Iterable[str]) -> None:
+    """After `d_k = 256`, the kernel would go on using its old `D_K` in silence."""
+
+    def letters(name: str) -> str:
+        return name.replace("_", "").upper()
+
+    code = re.sub(r"#.*", "", cell)
+    typed = {letters(name): name for name in re.findall(r"(?m)^(\w+) *= *[-\d.[]", code)}
+    for name in parameters:
+        if letters(name) in typed and not re.search(rf"\b{name}\b", code):
+            show_text(
+                f"> **Setting `{typed[letters(name)]}` does not change the chapter.** The "
+                f"parameter is spelt `{name}`."
+            )
 
 
 def _checked(
@@ -113,6 +112,5 @@ def _checked(
         wanted = f"a list of {length} {'rising ' if rising else ''}{kind}s, each"
     # Python reads 2,500 as a pair of numbers.
     hint = " Write a number without commas." if isinstance(value, tuple) and not lengths else ""
-    raise ParameterError(
-        f"{name} must be {wanted} from {low} to {high}, but it is {value!r}.{hint}"
-    )
+    found = "not set" if value is None else repr(value)
+    raise ParameterError(f"{name} must be {wanted} from {low} to {high}, but it is {found}.{hint}")

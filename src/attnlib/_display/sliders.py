@@ -22,6 +22,7 @@ _ON_INPUT = (
     "box.querySelector('.attn-sentence').innerHTML = frame.sentence;"
     "box.querySelector('.attn-value').textContent = frame.value;"
     "this.setAttribute('aria-valuetext', frame.value);"
+    "this.defaultValue = this.value;"  # After Back, WebKit resets the input to this.
 )
 # Only where the style sheet is stripped does the note show.
 _WHILE_UNTRUSTED = (

@@ -8,7 +8,7 @@ from attnlib._core.stable_softmax import softmax
 from attnlib._workshop.calling import Arguments, Function
 from attnlib._workshop.checking import Case, Step
 from attnlib._workshop.facts import same
-from attnlib._workshop.rows import NO_MAXIMUM, ONE_MAXIMUM, shares
+from attnlib._workshop.rows import NO_MAXIMUM, ONE_MAXIMUM, SOFTMAX, shares
 
 _MASK = "True means attend, and a hidden key's weight must be exactly 0."
 
@@ -168,10 +168,15 @@ ATTENTION = Step(
         "The mask is applied after the softmax, so the weights no longer sum to 1.": (
             _masking(lambda z, mask: softmax(z) * mask)
         ),
+        "With a mask, every result is NaN. Multiplying the mask by −∞ does that, because 0 times ∞ "
+        "is NaN. Choose between each score and −∞ instead.": (
+            _masking(lambda z, mask: shares(np.exp(z + (1 - mask) * -np.inf)))
+        ),
         "This gives NaN when the hidden scores lie far above the visible ones. Hide them before "
         "they can reach the maximum or the exponentials.": (
             _masking(lambda z, mask: shares(softmax(z) * mask))
         ),
     },
     deduce=_from_the_weights,
+    builds_on={"my_softmax": SOFTMAX},
 )

@@ -9,6 +9,7 @@ from attnlib._core.scaled_attention import attention_weights
 from attnlib._workshop.attending import qkv, with_integers
 from attnlib._workshop.calling import Arguments
 from attnlib._workshop.checking import Case, Step
+from attnlib._workshop.rows import JACOBIAN, SOFTMAX
 
 
 def _backward(
@@ -55,4 +56,5 @@ BACKWARD = Step(
         ),
     },
     results=("the gradient of q", "the gradient of k", "the gradient of v"),
+    builds_on={"my_softmax": SOFTMAX, "my_jacobian": JACOBIAN},
 )

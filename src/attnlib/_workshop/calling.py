@@ -2,6 +2,8 @@
 
 import copy
 import inspect
+import linecache
+import textwrap
 import traceback
 import warnings
 from collections.abc import Callable
@@ -72,25 +74,28 @@ def _text(error: BaseException) -> str:
 
 
 def _place(function: Function, error: BaseException) -> str:
-    """The last line that ran in the function's own file."""
-    file = _file(function)
+    """The last line that ran of the student's own code, which may be in another cell."""
+    names = names_of(function)
     own = [
-        (frame.f_code, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_code.co_filename == file
+        (frame.f_code, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals is names and not Path(frame.f_code.co_filename).is_relative_to(_LIBRARY)
     ]
-    if file is None or not own or Path(file).is_relative_to(_LIBRARY):
+    if not own:
         return "it"
-    code, line = own[-1]
+    code, number = own[-1]
     # A comprehension or a lambda is known by the function around it.
-    names = [name for name in code.co_qualname.split(".") if name.isidentifier()]
-    return f"line {line}, in {names[-1]}," if names else f"line {line}"
+    around = [f"in {name}" for name in code.co_qualname.split(".") if name.isidentifier()][-1:]
+    line = textwrap.shorten(linecache.getline(code.co_filename, number), 80, placeholder="…")
+    details = [*around, *([f"`{line}`"] if line else [])]
+    return ", ".join([f"line {number}", *details]) + "," * bool(details)
 
 
-def _file(function: Function) -> str | None:
+def names_of(function: Function) -> dict[str, Any]:
+    """The global names among which a function was written."""
     while isinstance(function, partial):
         function = function.func
     for candidate in (inspect.unwrap(function), type(function).__call__):
-        if code := getattr(candidate, "__code__", None):
-            return code.co_filename
-    return None
+        if hasattr(candidate, "__globals__"):
+            return candidate.__globals__
+    return {}

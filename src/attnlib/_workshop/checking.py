@@ -13,7 +13,7 @@ import numpy as np
 
 from attnlib._core.checks import Array
 from attnlib._workshop import facts
-from attnlib._workshop.calling import Arguments, Function, Outcome, Raised, call
+from attnlib._workshop.calling import Arguments, Function, Outcome, Raised, call, names_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +51,8 @@ class Step(NamedTuple):
     results: Sequence[str] = ("the result",)
     # What can be worked out from the arguments and a wrong result of the right shape.
     deduce: Callable[[Arguments, Array], str | None] = lambda _arguments, _result: None
+    # The earlier steps that this one may call, under the names that the workshop gives them.
+    builds_on: Mapping[str, "Step"] = {}
 
     def run(self, function: Function, arguments: Arguments) -> Outcome:
         return call(function, arguments, len(self.results))
@@ -59,6 +61,27 @@ class Step(NamedTuple):
 def examine(function: Function, step: Step) -> Report:
     if not callable(function):
         return Report(False, "Pass the function itself, by its name, without calling it.")
+    report = _try_cases(function, step)
+    if not report and (name := _earlier_step_at_fault(function, step, report)):
+        return Report(False, f"This relies on {name}, which fails its own check. Mend that first.")
+    return report
+
+
+def _earlier_step_at_fault(function: Function, step: Step, report: Report) -> str | None:
+    """The first that is wrong, if putting right ones in their place changes the report."""
+    names = names_of(function)
+    for name, earlier in step.builds_on.items():
+        if callable(own := names.get(name)) and not _try_cases(own, earlier):
+            names[name] = earlier.correct
+            try:
+                if _try_cases(function, step) != report:
+                    return name
+            finally:
+                names[name] = own
+    return None
+
+
+def _try_cases(function: Function, step: Step) -> Report:
     record: list[tuple[Case, Outcome]] = []
     for case in step.cases:
         got, wanted = step.run(function, case.arguments), step.run(step.correct, case.arguments)

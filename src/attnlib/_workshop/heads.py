@@ -1,6 +1,7 @@
 """The step that attends in several heads."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from attnlib._core.checks import Array
 from attnlib._core.heads import multi_head_attention
 from attnlib._core.scaled_attention import attention
-from attnlib._workshop.attending import with_integers
+from attnlib._workshop.attending import ATTENTION, with_integers
 from attnlib._workshop.calling import Arguments, Function
 from attnlib._workshop.checking import Case, Step
+from attnlib._workshop.facts import listed
+from attnlib._workshop.rows import SOFTMAX
 
 
 def _cut(x: Array, w: Array, heads: int) -> Array:
@@ -48,6 +51,20 @@ def _unswapped(each: Array) -> Array:
     return each.reshape(each.shape[1], -1)
 
 
+def _with_other_matrices() -> dict[str, Function]:
+    """Every way to paste one of w_q, w_k and w_v where another belongs."""
+    names, roles = ["w_q", "w_k", "w_v"], ["queries", "keys", "values"]
+
+    def layer(used: tuple[int, ...], x: Array, *rest: Any) -> Array:
+        return _layer(x, *(rest[index] for index in used), *rest[3:])
+
+    mistakes: dict[str, Function] = {}
+    for used in product(range(3), repeat=3):
+        if wrong := [f"the {roles[i]} with {names[j]}" for i, j in enumerate(used) if i != j]:
+            mistakes[f"This makes {listed(wrong)}. Each has its own matrix."] = partial(layer, used)
+    return mistakes
+
+
 def _arguments(n: int, d_model: int, heads: int) -> Arguments:
     normal = np.random.default_rng(3).standard_normal
     matrices = {w: normal((d_model, d_model)) / d_model**0.5 for w in ("w_q", "w_k", "w_v", "w_o")}
@@ -83,8 +100,8 @@ MULTI_HEAD = Step(
             _sliced_first(lambda w, own, d_k: w[own, :d_k]),
             _sliced_first(lambda w, own, d_k: w[:d_k, :d_k]),
         ],
-        "Something one head wide is multiplied by something as wide as the layer. The four "
-        "matrices act on whole rows, and only the attention acts on slices.": (
+        "Something one head wide meets a matrix as wide as the layer. Project whole tokens before "
+        "you cut them, and join the heads side by side, along the last axis, before w_o.": (
             _sliced_first(lambda w, own, d_k: w)
         ),
         "The columns are dealt out to the heads in turn. Each head takes d_k neighbouring ones.": [
@@ -103,5 +120,7 @@ MULTI_HEAD = Step(
         "The joined heads are never multiplied by w_o.": (
             lambda *layer: _layer(*layer[:4], np.eye(len(layer[4])), layer[5])
         ),
+        **_with_other_matrices(),
     },
+    builds_on={"my_softmax": SOFTMAX, "my_attention": ATTENTION},
 )

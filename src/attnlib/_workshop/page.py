@@ -1,102 +1,151 @@
 """Run a reader's code in a web page. The site's worker calls this, inside Pyodide."""
 
-import ast
 import contextlib
 import io
 import json
 import linecache
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from attnlib._workshop.borrowing import Statement, needed_by, statements
 from attnlib._workshop.checking import Report
 
 MOST_SHOWN = 10_000  # Characters.
 _MOST_PRINTED = 1_000_000
 _MOST_FRAMES = 4
-_IMPORTS = "import numpy as np\nfrom attnlib import *\nfrom attnlib import exercises"
+_ONLY_NUMPY = "Python in the page has only NumPy, so plots and other packages need the notebook."
+
+Send = Callable[[str, str], object]  # Takes "printed" or "verdict", and the text.
 
 
-class _EndlessPrinting(BaseException):
-    """Not an `Exception`, so that neither the reader's code nor a check catches it."""
+class _EndlessPrinting(KeyboardInterrupt):
+    """An interrupt, so that neither `except Exception` nor a check catches it."""
 
 
 class _Output(io.TextIOBase):
-    def __init__(self, show: Callable[[str], object]) -> None:
-        self._show, self._length = show, 0
+    def __init__(self, send: Send) -> None:
+        self._send, self._length = send, 0
 
     def write(self, text: str) -> int:
         if (room := MOST_SHOWN - self._length) >= 0:
-            self._show(text if len(text) <= room else f"{text[:room]}\n[The rest is cut off.]\n")
+            shown = text if len(text) <= room else f"{text[:room]}\n[The rest is cut off.]\n"
+            self._send("printed", shown)
         self._length += len(text)
         if self._length > _MOST_PRINTED:
             raise _EndlessPrinting
         return len(text)
 
 
-def run(boxes: Sequence[Sequence[str]], show: Callable[[str], object]) -> str:
-    """Run the last of these (title, code) pairs, after the definitions of those before it.
+def run(cells: Sequence[str], boxes: Sequence[Sequence[str]], fetch: str, send: Send) -> str:
+    """Run the last box as a notebook's cell, and send its printing and verdicts as they come.
 
-    What it prints goes to `show`. The result is JSON: the text of its last value or of its error,
-    whether that was a check that passed, and any `triangles` that it made.
+    Args:
+        cells: The page's fixed code above the box, which lends its imports.
+        boxes: The title and code of each. The earlier ones lend what the last one uses.
+        fetch: The name of a variable whose value the page wants, or "".
+        send: Shows a text.
+
+    Returns:
+        JSON with the `problem` that ended the run, if any, and what was `fetched`.
     """
-    *earlier, (title, code) = boxes
     names: dict[str, Any] = {"__name__": "__main__"}
-    exec(_IMPORTS, names)
-    titles, broken = {box[0] for box in boxes}, []
-    for other_title, other_code in earlier:
-        try:
-            with _printing_to(lambda _: None):
-                _define(other_title, other_code, names)
-        except BaseException:  # It matters only if this box needs that one.
-            broken.append(other_title)
-    value, triangles = None, []
+    unavailable = _import_as_in(cells, names)
+    broken: list[str] = []
+    problem, fetched = "", None
     try:
-        with _printing_to(show):
-            if last := _define(title, code, names):
-                value = eval(last, names)
-            text = "" if value is None else repr(value)[:MOST_SHOWN]
-            triangles = [[*words, _three_weights(p)] for *words, p in names.get("triangles", [])]
+        own = _parsed(*boxes[-1])
+        broken = _borrow(own, boxes[:-1], names)
+        with _printing_to(send):
+            if _run_as_a_cell(own, names, send):
+                broken = []  # They cannot have mattered.
+        fetched = json.loads(json.dumps(names.get(fetch), default=_as_lists, allow_nan=False))
     except _EndlessPrinting:
-        text = "Your code kept on printing, so it was stopped. Does a loop never end?"
+        problem = "Your code kept on printing, so it was stopped. Does a loop never end?"
     except BaseException as error:
-        text = _explained(error, titles)
-    passed = isinstance(value, Report) and value.passed
-    if broken and not passed:
-        text += f"\n\nThe code of {' and '.join(broken)} has an error. Run it to see where."
-    return json.dumps({"text": text, "passed": passed, "triangles": triangles}, default=str)
+        problem = _explained(error, {title for title, _ in boxes}, unavailable)
+    if broken:
+        problem += f"\nThe code of {' and '.join(broken)} has an error. Run it to see where."
+    return json.dumps({"problem": problem.strip(), "fetched": fetched})
 
 
-def _printing_to(show: Callable[[str], object]) -> contextlib.ExitStack[Any]:
-    stack, output = contextlib.ExitStack(), _Output(show)
-    stack.enter_context(contextlib.redirect_stdout(output))
-    stack.enter_context(contextlib.redirect_stderr(output))
-    return stack
+def _import_as_in(cells: Sequence[str], names: dict[str, Any]) -> set[str]:
+    """Returns the names that could not be imported here."""
+    unavailable = set()
+    for cell in cells:
+        with contextlib.suppress(SyntaxError):  # A cell with magics.
+            for statement in statements("the page", cell):
+                try:
+                    if statement.is_import:
+                        exec(statement.code, names)
+                except ImportError:
+                    unavailable |= statement.binds
+    return unavailable
 
 
-def _define(title: str, code: str, names: dict[str, Any]) -> Any:
-    """Run all but a final expression, which is returned ready to evaluate."""
+def _parsed(title: str, code: str) -> list[Statement]:
     linecache.cache[title] = len(code), None, code.splitlines(keepends=True), title
-    tree = ast.parse(code, title)
-    last: Any = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    exec(compile(tree, title, "exec"), names)
-    return last and compile(ast.Expression(last.value), title, "eval")
+    return statements(title, code)
 
 
-def _three_weights(p: Any) -> list[list[float]]:
-    return np.nan_to_num(np.asarray(p, float).reshape(-1, 3)).tolist()
+def _borrow(
+    own: list[Statement], boxes: Sequence[Sequence[str]], names: dict[str, Any]
+) -> list[str]:
+    """Define what `own` needs, in silence. Returns the titles of the boxes that failed."""
+    earlier, broken = [], []
+    for title, code in boxes:
+        try:
+            earlier += _parsed(title, code)
+        except (SyntaxError, ValueError):
+            broken.append(title)
+    for statement in needed_by(own, earlier):
+        try:
+            with _printing_to(lambda *_: None):
+                exec(statement.code, names)
+        except BaseException:
+            broken.append(statement.box)
+    return [title for title, _ in boxes if title in broken]
 
 
-def _explained(error: BaseException, titles: set[str]) -> str:
+def _run_as_a_cell(own: list[Statement], names: dict[str, Any], send: Send) -> bool:
+    """Returns whether the last check passed. A check is shown wherever it stands."""
+    passed = False
+    for statement in own:
+        value = eval(statement.code, names)
+        if isinstance(value, Report):
+            passed = value.passed
+            send("verdict", repr(value))
+        elif statement is own[-1] and value is not None:
+            print(repr(value)[:MOST_SHOWN])
+    return passed
+
+
+@contextlib.contextmanager
+def _printing_to(send: Send) -> Iterator[None]:
+    output: Any = _Output(send)
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        yield
+
+
+def _as_lists(value: Any) -> Any:
+    return np.nan_to_num(np.asarray(value, float)).tolist()
+
+
+def _explained(error: BaseException, titles: set[str], unavailable: set[str]) -> str:
     """The reader's own lines that led to it, and none of ours."""
     frames = traceback.extract_tb(error.__traceback__)
-    places = [(f.filename, f.lineno, f.line) for f in frames if f.filename in titles]
+    places = [(frame.filename, frame.lineno or 0) for frame in frames]
     words = str(error)
     if isinstance(error, SyntaxError):
-        places, words = [(error.filename or "", error.lineno, error.text)], error.msg
+        places, words = [*places, (error.filename or "", error.lineno or 0)], error.msg
     lines = [
-        f"{box}, line {n}:\n    {(line or '').strip()}" for box, n, line in dict.fromkeys(places)
+        f"{box}, line {number}:\n    {linecache.getline(box, number).strip()}"
+        for box, number in dict.fromkeys(places)
+        if box in titles
     ]
+    is_missing = isinstance(error, NameError) and error.name in unavailable
+    if is_missing or isinstance(error, ModuleNotFoundError):
+        words = f"{words.splitlines()[0]}\n{_ONLY_NUMPY}"
     return "\n".join([*lines[-_MOST_FRAMES:], f"{type(error).__name__}: {words[:MOST_SHOWN]}"])
