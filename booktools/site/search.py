@@ -12,7 +12,7 @@ from pylatexenc.latex2text import LatexNodes2Text, MacroTextSpec, get_default_la
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-from booktools.chapters.edition import edition_of
+from booktools.chapters.edition import Edition, edition_of, when_built
 from booktools.chapters.sources import GALLERY
 
 _UNSEEN = (HideCodeCellNode, nodes.comment, nodes.label, nodes.system_message, addnodes.index)
@@ -110,12 +110,11 @@ def setup(app: Sphinx) -> None:
         if GALLERY not in edition_of(app).pages[docname].text:
             found[docname] = records(tree, docname, app.env)
 
-    def write(app: Sphinx, error: Exception | None) -> None:
+    def write(edition: Edition) -> None:
         """In place of Sphinx's own index, which knows only whole pages."""
-        if not error:
-            listed = [asdict(one) for name in edition_of(app).pages for one in found.get(name, [])]
-            script = f"globalThis.searchRecords = {json.dumps(listed, ensure_ascii=False)};\n"
-            (edition_of(app).site / "searchindex.js").write_text(script, encoding="utf-8")
+        listed = [asdict(one) for name in edition.pages for one in found.get(name, [])]
+        script = f"globalThis.searchRecords = {json.dumps(listed, ensure_ascii=False)};\n"
+        (edition.site / "searchindex.js").write_text(script, encoding="utf-8")
 
     app.connect("doctree-resolved", add, priority=900)
-    app.connect("build-finished", write)
+    when_built(app, write)

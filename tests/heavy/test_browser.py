@@ -14,7 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.heavy.conftest import WIDTHS
-from tests.support import CHAPTERS, PAGES, page_name
+from tests.support import CHAPTERS, PAGES, article, page_name
 
 OVERFLOWING = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1)"
 BROKEN_WORDS = """terms => terms.flatMap(term => {
@@ -138,7 +138,6 @@ CHECKS = (
     broken_words,
     small_labels,
     sideways_scrolling,
-    barriers,  # Last, because it empties the formulas.
 )
 
 
@@ -153,7 +152,9 @@ def test_page(visit, page, device):
         tab.evaluate(
             "async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame) }"
         )
-        faults = {check.__name__: found for check in CHECKS if (found := check(tab))}
+        # Axe is slow, so pages take turns to meet it on either device. It empties the formulas.
+        checks = [*CHECKS, *[barriers] * (device == [*WIDTHS][PAGES.index(page) % 2])]
+        faults = {check.__name__: found for check in checks if (found := check(tab))}
         assert not faults, str(faults)
 
 
@@ -219,8 +220,8 @@ def test_a_first_visit_logs_no_error_and_has_an_icon(visit):
 
 
 def test_a_citation_is_marked_in_an_alphabetical_list(visit):
-    with visit("book/attention.html") as tab:
-        tab.locator("article a[href^='references.html#']", has_text="2017").first.click()
+    with visit("book/choosing-a-scale.html") as tab:
+        tab.locator("article a[href^='references.html#']", has_text="Vaswani").first.click()
         marked = tab.locator(".citation:target > p")
         expect(marked).to_contain_text("Vaswani, Ashish")
         expect(marked).not_to_have_css("border-left-width", "0px")
@@ -266,3 +267,27 @@ def test_a_slider_answers_to_keys_and_touch_and_prints_one_picture(visit, page):
         tab.emulate_media(media="print")
         expect(picture).to_be_visible()
         expect(control).to_be_hidden()
+
+
+def test_a_link_to_anything_inside_a_fold_opens_it(visit, site):
+    hidden = {
+        page.name: [one["id"] for one in article(site, page.name).select(".dropdown [id]")]
+        for page in PAGES
+    }
+    assert "jacobian-heatmaps" in hidden["jacobian"] and "attention-theorem" in hidden["attention"]
+    with visit("book/figures.html", "phone") as tab:
+        tab.locator("a[href$='jacobian.html#jacobian-heatmaps']").first.click()
+        tab.wait_for_selector("html.settled")
+        expect(tab.locator("#jacobian-heatmaps img")).to_be_in_viewport(ratio=0.5)
+        for name in ("attention", "scaling"):
+            tab.goto(f"{site.as_uri()}/book/{name}.html")
+            tab.wait_for_selector("html.settled")
+            for target in hidden[name]:
+                tab.evaluate("name => location.hash = name", target)
+                expect(tab.locator(".toggle-hidden :target")).to_have_count(0)
+
+
+def test_recorded_sentences_wrap_on_a_phone(visit):
+    with visit("book/your-model.html", "phone") as tab:
+        sentences = tab.locator(".tag_sentences .cell_output pre")
+        assert sentences.count() >= 4 and not sentences.evaluate_all(OVERFLOWING)

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from attnlib import attention, attention_weights, jacobian_norm, softmax
 from attnlib.training import Batch, draw_batch, loss_and_gradients, train
+from tests.heavy.conftest import CONTROLS_AGREE
 from tests.support import CHAPTERS, ROOT
 
 LIVE = {
@@ -44,10 +45,28 @@ def test_widening_and_dividing(visit):
                 assert seen["typical"] == pytest.approx(np.sqrt(np.mean(scores**2)))
                 saturated = np.sum(softmax(scores).max(axis=1) > 0.99)
                 expect(tab.locator(".explorable [role=status]")).to_contain_text(f" {saturated} of")
+                heaps = [n for n in np.sum(softmax(scores) > 0.99, axis=0) if n >= 10]
+                expect(tab.locator(".explorable .heap")).to_have_text([*map(str, heaps)])
         assert scipy.stats.kstest(scores.ravel(), "norm").pvalue > 1e-4
         tab.get_by_role("button", name="Draw again").click()
         again = np.ravel(state(tab)["dots"])
         assert abs(np.corrcoef(again, scores.ravel())[0, 1]) < 5 / np.sqrt(again.size)
+
+
+def test_the_page_s_softmax_does_not_overflow(visit):
+    with visit(LIVE["at-a-glance"]) as tab:
+        assert_allclose(tab.evaluate("Maths.softmax([1000, 999, 0])"), softmax([1000, 999, 0]))
+
+
+def test_after_back_the_controls_agree_with_the_picture(visit):
+    with visit(LIVE["at-a-glance"]) as tab:
+        tab.get_by_label("Width d k").press("End")
+        tab.get_by_label("Divide by").check()
+        tab.locator(".right-next").click()
+        tab.go_back()
+        tab.wait_for_selector("html.settled")
+        state(tab)
+        assert tab.evaluate(f"() => {{ {CONTROLS_AGREE} }}")
 
 
 @pytest.mark.parametrize("device", ["desktop", "phone"])
@@ -220,6 +239,8 @@ def test_two_heads_learn_at_tuned_rates_and_stop(visit, rng, key, motion):
     batches = [draw_batch(64, rng=rng) for _ in range(end["step"])]
     for first, last in zip(start["heads"], end["heads"], strict=True):
         assert last["history"][-1]["loss"] < 0.2
+        drawn = last["history"][-1]["weights"]
+        assert min(drawn[:4]) > max(drawn[4:]), "the query that is drawn must look learned"
         arrival = next(record["step"] for record in last["history"] if record["loss"] < 0.2)
         options = {"scale": first["scale"], "optimizer": "SGD", "test": as_batch(start["test"])}
         rivals = first["rate"] * np.array([0.1, 10])

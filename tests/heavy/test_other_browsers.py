@@ -1,4 +1,4 @@
-"""One page, one live figure and one search in Firefox and in WebKit, which is Safari's engine."""
+"""A page, a live figure, Back, a fold and a search in Firefox and in WebKit, Safari's engine."""
 
 import os
 import shutil
@@ -10,6 +10,8 @@ from selenium import webdriver
 from selenium.common import NoSuchFrameException
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
+
+from tests.heavy.conftest import CONTROLS_AGREE
 
 IN_VIEW = """const {top, bottom} = arguments[0].getBoundingClientRect();
     return top >= 0 && bottom <= innerHeight"""
@@ -74,6 +76,24 @@ def test_a_live_figure_answers_to_the_keyboard(driver, site):
         assert find(driver, ".explorable .slider b").text == width
     drawn = "return document.querySelector('.explorable').explorable.state.dK"
     WebDriverWait(driver, 60).until(lambda _: driver.execute_script(drawn) == 1024)
+
+
+def test_after_back_the_controls_agree_with_the_picture(driver, site):
+    driver.get(f"{site.as_uri()}/book/index.html")
+    find(driver, "html.settled .explorable input[type=range]").send_keys(Keys.END)
+    find(driver, ".explorable input[type=checkbox]").send_keys(Keys.SPACE)
+    # With this listener the page is loaded afresh, and not taken whole from the browser's cache.
+    driver.execute_script("addEventListener('unload', () => {})")
+    driver.get(f"{site.as_uri()}/book/notation.html")
+    driver.back()
+    find(driver, "html.settled .explorable")
+    WebDriverWait(driver, 60).until(lambda _: driver.execute_script(CONTROLS_AGREE))
+
+
+def test_a_link_into_a_fold_opens_it(driver, site):
+    driver.get(f"{site.as_uri()}/book/jacobian.html#jacobian-heatmaps")
+    picture = find(driver, "html.settled .solution:not(.toggle-hidden) #jacobian-heatmaps")
+    assert picture.is_displayed()
 
 
 def test_a_search_leads_to_the_marked_words_each_time(driver, site):

@@ -1,14 +1,21 @@
 """Search, from the query that a reader types to the sentence that answers it."""
 
 import json
+import re
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
 from booktools.site.search import readable
-from tests.support import article
+from tests.support import ROOT, article
 
+REPORTED = [
+    "why not divide by d_k",
+    "difference between query and key",
+    "attention weights are all the same",
+    "my model does not learn",
+]
 TOP = {  # A query, and the pages that may give its first result.
     "NaN": {"floating-point"},
     "fp16": {"floating-point"},
@@ -30,7 +37,7 @@ TOP = {  # A query, and the pages that may give its first result.
     "square root twice": {"choosing-a-scale"},
     "Why do we divide by the square root of d_k?": {"index", "scaling"},
     "What happens if I forget to scale the scores?": {"saturation", "scaling"},
-    "What happens without scaling?": {"saturation", "scaling"},
+    "What happens without scaling?": {"saturation", "scaling", "transformer"},
     "Why does softmax overflow in half precision?": {"floating-point"},
 }
 
@@ -84,6 +91,24 @@ def test_records_lead_somewhere_and_leave_out_what_is_not_read(records, site):
 def test_the_first_result_answers(search, search_page, query):
     assert search(query)[0].removeprefix("book/").split(".")[0] in TOP[query]
     assert search_page.locator("#search-results li").first.locator("mark").count()
+
+
+@pytest.mark.parametrize(("group", "fewest"), [("adjusted on", 53), ("judged on", 28)])
+def test_most_questions_are_answered_within_three_results(search, search_page, group, fewest):
+    listing = (ROOT / "tests/heavy/queries.txt").read_text(encoding="utf-8")
+    lines = listing.split(f"[{group}]\n")[1].split("\n\n")[0].splitlines()
+    search("")  # Each query is then ranked in this one page.
+    best = """query => Ranking.rank(searchRecords, Words.terms(Respelling.mend(query, book)))
+        .found.slice(0, 3).map(one => one.address)"""
+    search_page.evaluate("""() => void (globalThis.book = searchRecords
+        .flatMap(one => [one.heading, one.passages, one.code, one.entries]).flat().join("\\n"))""")
+    missed = []
+    for query, answers in (line.split(" | ") for line in lines):
+        found = [re.sub(r"book/|\.html", "", one) for one in search_page.evaluate(best, query)]
+        if not any(address.startswith(tuple(answers.split())) for address in found):
+            missed.append(query)
+    assert len(lines) - len(missed) >= fewest, missed
+    assert not set(missed) & set(REPORTED)
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,8 @@
     });
     bars.paint((size) => Draw.bars(size, weights[0], ["key 1", "key 2", "key 3"], look));
     cloud.paint((size) => {
-      const { frame, place } = Draw.triangle(size), [x, y] = place(weights[0]);
-      return frame + Draw.dots(weights.map(place), `${look} faint`, 2.5) +
+      const triangle = Draw.triangle(size), [x, y] = triangle.place(weights[0]);
+      return triangle.frame + triangle.cloud(weights, look) +
         `<circle class="line" cx="${x}" cy="${y}" r="6"/>`;
     });
     return `The scores are typically ${Draw.number(typical, 1)} away from zero, and ` +

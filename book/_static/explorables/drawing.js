@@ -65,9 +65,17 @@ const Draw = {
     const names = corners.map(([x, y], i) =>
       Draw.text([x, y + (i ? 14 : -13)], `key ${i + 1}`, "key")
     );
-    return {
-      frame: Draw.line([...corners, corners[0]], "axis") + names.join(""),
-      place: (/** @type {number[]} */ p) => Maths.blend(p, corners),
+    const place = (/** @type {number[]} */ p) => Maths.blend(p, corners);
+    /** Dots in a corner hide each other, so a heap gets a count. @param {number[][]} rows @param {string} look */
+    const cloud = (rows, look) => {
+      const heaps = corners.map(([x, y], key) => {
+        const count = rows.filter((p) => p[key] > 0.99).length;
+        const beside = key ? [x + (key === 1 ? -4 : 4), y - 16] : [x + 26, y + 6];
+        return count < 10 ? "" : Draw.text(beside, `${count}`, `${look} heap`) +
+          Draw.dots([[x, y]], look, 2.5 + Math.sqrt(count) / 2);
+      });
+      return Draw.dots(rows.map(place), `${look} faint`, 2.5) + heaps.join("");
     };
+    return { frame: Draw.line([...corners, corners[0]], "axis") + names.join(""), place, cloud };
   },
 };

@@ -75,6 +75,19 @@ class Explorable {
   }
 
   /**
+   * After Back, browsers restore a control or reset it, and tell no script. So restoring is
+   * switched off, and the value to reset to is always the present one.
+   * @param {Element} parent @param {string} type
+   */
+  input(parent, type) {
+    const input = Object.assign(this.add(parent, "input"), { type, autocomplete: "off" });
+    addEventListener("pagehide", () => {
+      Object.assign(input, { defaultValue: input.value, defaultChecked: input.checked });
+    });
+    return input;
+  }
+
+  /**
    * Returns a function that gives the present value.
    * @param {string} label
    * @param {{min: number, max: number, start: number, log?: boolean, digits?: number}} range
@@ -83,9 +96,9 @@ class Explorable {
   slider(label, { min, max, start, log = false, digits = 1 }, changed) {
     const row = this.add(this.controls, "label", "slider");
     const shown = this.add(this.add(row, "span", "", `${label} = `), "b");
-    const input = this.add(row, "input");
+    const input = this.input(row, "range");
     const position = log ? Math.log2 : Number;
-    Object.assign(input, { type: "range", min: position(min), max: position(max), step: 0.1 });
+    Object.assign(input, { min: position(min), max: position(max), step: 0.1 });
     input.valueAsNumber = position(start);
     input.setAttribute("aria-label", label.replace("_", " "));
     const value = () => Number((log ? 2 ** input.valueAsNumber : +input.value).toFixed(digits));
@@ -113,7 +126,7 @@ class Explorable {
   /** @param {string} label @param {(on: boolean) => void} changed */
   checkbox(label, changed) {
     const row = this.add(this.controls, "label", "switch");
-    const input = Object.assign(this.add(row, "input"), { type: "checkbox" });
+    const input = this.input(row, "checkbox");
     this.add(row, "span", "", label);
     input.addEventListener("change", () => (changed(input.checked), this.update()));
   }

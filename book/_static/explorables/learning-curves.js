@@ -130,6 +130,14 @@
 
   const test = emptyBatch(128), batch = emptyBatch(BATCH);
   test.forEach(redraw);
+  /** How far the worst match is ahead of the best unrelated key. @param {Example} example */
+  const clarity = ({ x, y }) => {
+    const likeness = y.map((input) => Maths.dot(x, input));
+    return Math.min(...likeness.slice(0, MATCHES)) - Math.max(...likeness.slice(MATCHES));
+  };
+  // The first example is the one that is drawn, so it should be neither easy nor hard.
+  test.sort((a, b) => clarity(a) - clarity(b));
+  test.unshift(...test.splice(test.length / 2, 1));
   let heads = /** @type {Head[]} */ ([]);
   let step = 0, lastStep = 0, playing = false, timer = 0;
 

@@ -6,9 +6,10 @@
 
 const Words = (() => {
   const IGNORED = new Set(
-    ("a about actually am an and are as at be been by can could did do does explain for from get " +
-      "happen happens has have how i if in is it its me my need of on or really s should so that " +
-      "the there this to was we were what when where which who why will with would you").split(" "),
+    ("a about actually am an and any are as at be been between by can come comes could did do does " +
+      "explain for from get give gives happen happens has have how i if in into is it its just look " +
+      "looks me my need of on or our really s should so that the there this to use very was we were " +
+      "what when where which while who why will with would you your").split(" "),
   );
   // Japanese has no spaces, so a run of its letters is a word. So is a number such as 11.1.
   const JAPANESE = "ぁ-ヺー一-鿿";
@@ -36,15 +37,26 @@ const Words = (() => {
     "OOM, out of memory",
     "warmup, warm up",
     "figure, fig",
-    "without, forget, omit",
+    "without, forget, omit, remove, delete, leave out",
+    "d_model, hidden size, model width, embedding size",
+    "flat, uniform, all the same, all equal",
+    "stall, stuck, not learn, not learning, not train, not converge, hardly falls, plateau",
+    "grow, climb, blow up, explode, bigger",
+    "large, big, huge",
+    "twice, two times, double",
+    "sum, add up",
+    "1, one",
+    "init, initialisation, fresh, untrained, before training",
+    "saturated, one-hot",
+    "wide, high dimension",
+    "small, tiny",
     "soft cap, softcap",
     "FlashAttention, flash attention",
     "multi-head, multihead",
     "dot product, inner product, scalar product",
     "standard deviation, std",
     "inf, infinity, ∞",
-    "divide, division",
-    "init, initialisation",
+    "divide, division, scale",
     "learning rate, lr",
     "context length, sequence length",
     "grey, gray",

@@ -1,5 +1,5 @@
-// What every page adds to the theme: it marks the words that a search came for, says when code, a
-// formula or a table scrolls, and closes the phone's drawers.
+// What every page adds to the theme: it opens the fold that a link leads into, marks the words that
+// a search came for, says when code, a formula or a table scrolls, and closes the phone's drawers.
 
 (() => {
   const PASSAGES = "h1, h2, h3, h4, p, dt, pre, tr";
@@ -34,15 +34,29 @@
     return labelled ?? passages[Words.best(texts, terms, (i) => passages[i].matches("pre"))];
   }
 
+  /** Open every fold around an element. Returns whether any was closed. @param {Element} element */
+  function unfold(element) {
+    const fold = element.closest(".toggle-hidden, details:not([open])");
+    if (!fold) return false;
+    const button = /** @type {HTMLElement | null} */ (fold.querySelector("button.toggle-button"));
+    if (fold instanceof HTMLDetailsElement) fold.open = true;
+    else button?.click();
+    fold.scrollTop = 0; // The browser has scrolled the closed box to reach the element.
+    if (fold.parentElement) unfold(fold.parentElement);
+    return true;
+  }
+
+  function showTarget() {
+    const target = document.querySelector(":target");
+    if (target && unfold(target)) target.scrollIntoView({ behavior: "instant" });
+  }
+
   async function showWhatWasSought() {
     const query = new URLSearchParams(location.search).get("mark");
     const target = document.querySelector(":target");
     if (!query || !target) return;
     const passage = mark(target, Words.terms(query));
-    const fold = passage?.closest(".toggle-hidden");
-    fold?.querySelector("button.toggle-button")?.dispatchEvent(
-      new Event("click", { bubbles: true }),
-    );
+    if (passage) unfold(passage);
     // Going back or reloading returns to where the reader was.
     const [visit] =
       /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
@@ -90,7 +104,10 @@
     const link = target instanceof Element ? target.closest("a[href]") : null;
     const drawer = link?.closest("dialog");
     drawer?.close();
+    // A link to the place that the address already names fires no `hashchange`.
+    if (link instanceof HTMLAnchorElement && link.href === location.href) showTarget();
   });
+  addEventListener("hashchange", showTarget);
 
   // Formulas change the height of all that is above a place, so they are waited for.
   addEventListener("load", async () => {
@@ -102,6 +119,7 @@
     for (const code of document.querySelectorAll("article pre")) {
       follow(code, [], () => fadeWhereItIsCut(code));
     }
+    showTarget();
     await showWhatWasSought();
     document.documentElement.classList.add("settled");
   });
