@@ -14,7 +14,7 @@ export JUPYTER_PREFER_ENV_PATH := 1
 
 .DEFAULT_GOAL := book
 .NOTPARALLEL:
-.PHONY: book figures lab serve pdf test test-all bench recordings clean help
+.PHONY: book figures lab serve pdf test test-all bench recordings real-text clean help
 .PHONY: _env _env-browser _env-models
 
 book: _env ## run the chapters and write the site to _build/html
@@ -48,6 +48,9 @@ bench: _env-browser _env-models book ## measure speed and memory
 
 recordings: _env-models ## measure the real models again, into src/attnlib/data
 	@$(BIN)/python -m booktools.record
+
+real-text: _env-models ## train the language models of chapter 12 again (over an hour on a CPU)
+	@$(BIN)/python -m booktools.record real-text
 
 clean: ## delete what was built; notebooks/ and .venv stay
 	rm -rf _build .mypy_cache .pytest_cache .ruff_cache .hypothesis

@@ -1,10 +1,11 @@
-"""Regenerate the recordings in src/attnlib/data from the live models."""
+"""Regenerate the recordings in src/attnlib/data from the live models, or `real-text` alone."""
 
 import contextlib
 import io
 import json
+import platform
 import shlex
-import textwrap
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from attnlib._audit.tokens import tokenize
 from attnlib._core.diagnosis import STATISTICS
 from booktools.chapters.sources import Page, listings
 
-DATA = Path(__file__).parent.parent / "src/attnlib/data"
+BOOK, DATA = (Path(__file__).parent.parent / name for name in ("book", "src/attnlib/data"))
 MODELS = {
     "distilgpt2": "distilbert/distilgpt2",
     "GPT-2": "openai-community/gpt2",
@@ -57,6 +58,7 @@ def queries_and_keys() -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def heads(label: str) -> dict[str, Any]:
+    print(f"Recording {label}", flush=True)
     model, tokenizer = load(MODELS[label])
     torch.manual_seed(SEED)
     fresh = transformers.AutoModel.from_config(model.config, dtype=torch.float32)
@@ -90,14 +92,13 @@ def watching() -> dict[str, Any]:
     """Run the listings of the page on watching a model, and keep what each one prints."""
     names: dict[str, Any] = {}
     printed = []
-    for language, code in listings(Page(DATA.parents[2] / "book/your-model.md")):
+    for language, code in listings(Page(BOOK / "your-model.md")):
         with contextlib.redirect_stdout(io.StringIO()) as output:
             if language == "python":
                 exec(code, names)
             elif command(shlex.split(code)[1:]):
                 raise RuntimeError(f"the page's command failed: {code}")
-        lines = output.getvalue().splitlines()
-        printed.append("\n".join(textwrap.fill(line, 84, subsequent_indent="  ") for line in lines))
+        printed.append(output.getvalue().rstrip())
     logs = {
         label: [{key: float(f"{value:.4g}") for key, value in row.items()} for row in names[name]]
         for label, name in [("plain", "plain_log"), ("QK-norm", "cured_log")]
@@ -105,20 +106,31 @@ def watching() -> dict[str, Any]:
     return {"torch": torch.__version__, "printed": printed, "logs": logs}
 
 
+def real_text() -> dict[str, Any]:
+    """Train the language models that the chapter on transformers lists."""
+    names: dict[str, Any] = {}
+    exec("\n".join(code for _, code in listings(Page(BOOK / "transformer.md"))), names)
+    # The text is Python's own, so it differs from version to version.
+    versions = {"python": platform.python_version(), "torch": torch.__version__}
+    results = {name: names[name] for name in ("trials", "patient")}
+    return versions | results | {"letter_pairs": names["letter_pair_loss"]()}
+
+
+def write(name: str, recording: dict[str, Any]) -> None:
+    (DATA / f"{name}.json").write_text(json.dumps({"format": 1, **recording}) + "\n", "utf-8")
+
+
 def main() -> None:
+    if sys.argv[1:] == ["real-text"]:
+        return write("real-text", real_text())
     arrays, about = queries_and_keys()
-    models = []
-    for label in MODELS:
-        print(f"Recording {label}", flush=True)
-        models.append(heads(label))
-    recordings = {"distilgpt2": about, "heads": {"models": models}, "perplexity": perplexity()}
-    recordings["watching"] = watching()
+    recordings = {"distilgpt2": about, "heads": {"models": list(map(heads, MODELS))}}
+    recordings |= {"perplexity": perplexity(), "watching": watching()}
     # Nothing is written until every model has run, so a failed download changes no recording.
     q, k = (arrays[key].astype(np.float16) for key in ("q", "k"))
     np.savez_compressed(DATA / "distilgpt2.npz", q=q, k=k)
     for name, recording in recordings.items():
-        content = json.dumps({"format": 1, **recording})
-        (DATA / f"{name}.json").write_text(content + "\n", encoding="utf-8")
+        write(name, recording)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 
 __all__ = ["load"]
 
-_NAMES = ("distilgpt2", "heads", "perplexity", "watching")
+_NAMES = ("distilgpt2", "heads", "perplexity", "real-text", "watching")
 
 
 def load(name: str) -> dict[str, Any]:
@@ -19,6 +19,7 @@ def load(name: str) -> dict[str, Any]:
             ``tokens``. ``"heads"`` has ``models``, a list in which each entry holds the fields
             of a `Diagnosis` under ``trained`` and ``fresh``. ``"perplexity"`` has GPT-2's
             ``perplexities`` when its scores are multiplied by each of ``factors``.
+            ``"real-text"`` has the ``trials`` of the language model in the chapter on transformers.
             ``"watching"`` has the ``logs`` of the chapter on watching, and what it ``printed``.
 
     Example:

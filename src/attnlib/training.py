@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from attnlib._core import checks as check
 from attnlib._core.checks import Array
 from attnlib._core.stable_softmax import softmax_in_place
 
-__all__ = ["Batch", "draw_batch", "initial_weights", "loss_and_gradients", "train"]
+__all__ = ["Batch", "adam", "draw_batch", "initial_weights", "loss_and_gradients", "train"]
 
 _D_MODEL, _N_KEYS, _D_V, _LIKENESS = 16, 8, 8, 0.9
 
@@ -84,6 +84,31 @@ def loss_and_gradients(
     return loss, (scale * to_m) @ w_k, (scale * to_m.mT) @ w_q  # step 4
 
 
+def adam(
+    betas: tuple[float, float] = (0.9, 0.999), epsilon: float = 1e-8
+) -> Callable[[Array, Array, float], Array]:
+    """Adam for one array of weights. Call the result at each step, to get the new weights.
+
+    Example:
+        >>> update = adam()
+        >>> update(np.zeros(2), np.array([300.0, -0.01]), 0.1).round(3)  # w, gradient, rate
+        array([-0.1,  0.1])
+    """
+    (b1, b2), steps = betas, itertools.count(1)
+    mean: Any = 0  # the recent average of the gradient
+    square: Any = 0  # and that of its square
+
+    def update(w: Array, gradient: Array, rate: float) -> Array:
+        nonlocal mean, square
+        mean = b1 * mean + (1 - b1) * gradient
+        square = b2 * square + (1 - b2) * gradient * gradient
+        step = next(steps)  # Both began at 0, which 1 - b**step makes up for.
+        size = np.sqrt(square / (1 - b2**step)) + epsilon
+        return w - rate / (1 - b1**step) * mean / size
+
+    return update
+
+
 def train(
     w_q: ArrayLike,
     w_k: ArrayLike,
@@ -147,7 +172,7 @@ def _sgd(weights: Array) -> Callable[[Array], Array]:
 
 
 def _adam(weights: Array) -> Callable[[Array], Array]:
-    """A function that turns each gradient, in place, into Adam's direction."""
+    """The direction of `adam`, written over each gradient, since a sweep has large arrays."""
     mean, square, count = np.zeros_like(weights), np.zeros_like(weights), itertools.count(1)
 
     def update(gradient: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from autograd import extend, grad  # type: ignore[import-untyped]
 
+from attnlib import training
 from attnlib._core import checks as check
 from attnlib._core.checks import Array
 
@@ -121,20 +122,16 @@ def forward(model: Model, tokens: Array, scale: float, qk_norm: bool) -> Any:
 
 
 def adam(loss: Any, model: Model, rate: float, steps: int) -> Iterator[Model]:
-    mean: dict[str, Any] = dict.fromkeys(model, 0.0)
-    square = mean.copy()
+    updates = {name: training.adam(betas=(0.9, 0.95)) for name in model}
     for step in range(1, steps + 1):
         gradient = grad(loss)(model)
         length = math.sqrt(sum(np.vdot(g, g) for g in gradient.values()))
         done = step / steps
         pace = rate * min(10 * done, (1 + math.cos(math.pi * done)) / 2)
         model = model.copy()
-        for name in model:
-            g = gradient[name] / max(length, 1)  # clipping
-            mean[name] = 0.9 * mean[name] + 0.1 * g
-            square[name] = 0.95 * square[name] + 0.05 * g * g
-            size = np.sqrt(square[name] / (1 - 0.95**step)) + 1e-8
-            model[name] = model[name] - pace / (1 - 0.9**step) * mean[name] / size
+        for name, update in updates.items():
+            clipped = gradient[name] / max(length, 1)
+            model[name] = update(model[name], clipped, pace)
         yield model
 
 

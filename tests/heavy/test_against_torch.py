@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from transformers.optimization import Adafactor
 
 from attnlib import attention, diagnose, entropy, multi_head_attention, tiled_attention
-from attnlib.training import draw_batch, initial_weights, loss_and_gradients, train
+from attnlib.training import adam, draw_batch, initial_weights, loss_and_gradients, train
 from tests.support import attention_calls
 
 
@@ -58,6 +58,17 @@ def test_the_backward_pass_matches_autograd(rng):
     torch_loss(*tensor, batch).backward()
     _, *gradients = loss_and_gradients(*weights[:, None], batch, 0.5)
     assert_allclose(np.concatenate(gradients), tensor.grad, atol=1e-12)
+
+
+@pytest.mark.parametrize(("betas", "epsilon"), [((0.9, 0.999), 1e-8), ((0.5, 0.8), 0.3)])
+def test_the_adam_that_readers_see_is_pytorch_s(rng, betas, epsilon):
+    w, *gradients = rng.standard_normal((30, 5, 3))
+    tensor, update = torch.tensor(w), adam(betas, epsilon)
+    reference = torch.optim.Adam([tensor], 0.02, betas, epsilon)
+    for gradient in gradients:
+        w, tensor.grad = update(w, gradient, 0.02), torch.tensor(gradient)
+        reference.step()
+    assert_allclose(w, tensor, rtol=1e-10)
 
 
 OPTIMIZERS = {
