@@ -5,7 +5,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-COMMIT = "965886e"
+COMMIT = "4b8b06e"
 ROOT = Path(__file__).parent.parent
 
 

@@ -19,7 +19,7 @@ def main() -> None:
         runtime.served(runtime.runtime()) as address,
         sync_playwright() as playwright,
     ):
-        site = runtime.build_workshop(Path(scratch), address)
+        site = runtime.with_python_from(address, Path(scratch))
         browser = playwright.chromium.launch(executable_path=chromium.find(), args=chromium.FLAGS)
         tab = browser.new_page()
         tab.goto((site / "book/workshop.html").as_uri())
@@ -30,7 +30,7 @@ def main() -> None:
             box.locator("textarea").fill(f"{function}\n\n\n{check}")
             start = time.perf_counter()
             box.locator("textarea").press("Control+Enter")
-            result = box.locator(".output").element_handle()
+            result = box.locator(".verdict").element_handle()
             tab.wait_for_function("output => output.textContent.includes('✓')", arg=result)
             label = f"step {index + 1}" + ", which starts Python" * (index == 0)
             rows.append([label, f"{time.perf_counter() - start:.2f}"])

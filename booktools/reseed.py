@@ -12,9 +12,8 @@ from booktools.chapters.parameters import parameter_cell, parameters_of
 from booktools.chapters.results import results_of
 from booktools.chapters.sources import Page
 
-_NO_PICTURES = (
-    "from attnlib import plotting\nplotting.show = plotting.slider = lambda *_, **__: None"
-)
+_NO_PICTURES = """from attnlib import plotting
+plotting.show = plotting.slider = lambda *_, **__: None"""
 
 
 def _reseeded(page: Page, seed: int) -> Page:
@@ -22,7 +21,7 @@ def _reseeded(page: Page, seed: int) -> Page:
     copy = Page(page.path)
     cell: Any = parameter_cell(copy)
     cell.source += f"\nSEED = {seed}\n{_NO_PICTURES}"
-    copy.figures, copy.label = [], f"{page.label} with the seed {seed}"
+    copy.label = f"{page.label} with the seed {seed}"
     return copy
 
 

@@ -22,9 +22,26 @@ def site():
     return folder
 
 
+@pytest.fixture(scope="session")
+def kernel(tmp_path_factory):
+    """A real one, on this Python, which tests share because it is slow to start."""
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import KernelManager
+
+    folder = tmp_path_factory.mktemp("kernel")
+    manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    manager.start_kernel(cwd=folder, env=os.environ | {"IPYTHONDIR": str(folder)})
+    client = manager.blocking_client()
+    client.start_channels()
+    client.wait_for_ready(120)
+    yield client
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
 def pytest_itemcollected(item):
-    if "site" in getattr(item, "fixturenames", ()):
-        item.add_marker("site")
+    for fixture in {"site", "kernel"} & set(getattr(item, "fixturenames", ())):
+        item.add_marker(fixture)
 
 
 def pytest_collection_modifyitems(items):

@@ -1,10 +1,11 @@
 """Shared by several test files."""
 
+import functools
 from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
-from bs4 import BeautifulSoup
+from bs4 import BeautifulSoup, SoupStrainer
 from hypothesis import strategies as st
 
 from attnlib import Diagnosis
@@ -22,9 +23,12 @@ def page_name(page):
     return page.name
 
 
+@functools.cache
 def article(site, name):
+    """Tests share it, so copy it before changing it."""
     markup = (site / f"book/{name}.html").read_text(encoding="utf-8")
-    return BeautifulSoup(markup, "html.parser").select_one("article.bd-article")
+    only = SoupStrainer("article", class_="bd-article")
+    return BeautifulSoup(markup, "html.parser", parse_only=only).article
 
 
 def figures_outside_solutions(site, page):

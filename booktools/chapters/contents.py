@@ -1,6 +1,5 @@
 """The pages that `_toc.yml` lists, in reading order."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,9 +34,10 @@ def pages(root: Path) -> list[Page]:
 
 def require_distinct_names(pages: list[Page]) -> None:
     """Notebooks and figures are downloaded from one folder each."""
-    owners = [(f"a notebook named {page.name}", page) for page in pages]
-    owners += [(f"a figure named {figure.name}", page) for page in pages for figure in page.figures]
-    for thing, count in Counter(thing for thing, _ in owners).items():
-        if count > 1:
-            both = " and ".join(page.label for other, page in owners if other == thing)
-            raise BookError(f"{both} both have {thing}")
+    owners: dict[str, Page] = {}
+    for page in pages:
+        figures = (f"a figure named {figure.name}" for figure in page.figures)
+        for thing in (f"a notebook named {page.name}", *figures):
+            if thing in owners:
+                raise BookError(f"{owners[thing].label} and {page.label} both have {thing}")
+            owners[thing] = page

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,8 +44,13 @@ def edition_of(app: Sphinx) -> Edition:
     results = dict(zip(chapters, results_of(list(chapters.values()), root, store), strict=True))
     for stale in set(store.glob("*")) - {r.figures.parent for r in results.values()}:
         if not only:
-            shutil.rmtree(stale)
+            shutil.rmtree(stale, ignore_errors=True)  # A stray file is none of our business.
     return Edition(root, site, pages, results, *addresses)
+
+
+def when_built(app: Sphinx, finish: Callable[[Edition], object], priority: int = 500) -> None:
+    """Have it add to the site once the pages are written, unless the build has failed."""
+    app.connect("build-finished", lambda _, error: error or finish(edition_of(app)), priority)
 
 
 def _address(setting: str, default: str) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -17,7 +18,7 @@ import psutil
 
 from booktools import BookError
 from booktools.chapters import runner
-from booktools.chapters.sources import Page, tags_of
+from booktools.chapters.sources import Figure, Page, figure_of, tags_of
 
 CHAPTER_BYTES = 2**30  # No chapter may need more memory than this.
 _NOT_INPUTS = (".*", "*~", "__pycache__", "_static", "_templates", "*.md", "*.ipynb", "*.bib")
@@ -26,6 +27,7 @@ _NOT_INPUTS = (".*", "*~", "__pycache__", "_static", "_templates", "*.md", "*.ip
 class Result(NamedTuple):
     cells: list[dict[str, Any]]  # For each cell, its "outputs" and the "values" of its {eval}s.
     figures: Path
+    shown: dict[int, Figure]  # What `plot.show` showed, by the index of its cell.
 
 
 def results_of(chapters: list[Page], root: Path, store: Path) -> list[Result]:
@@ -36,14 +38,20 @@ def results_of(chapters: list[Page], root: Path, store: Path) -> list[Result]:
         for path in _files(root / "src", root / "book", ignore=_NOT_INPUTS):
             (inputs / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, inputs / path.relative_to(root))
-        packages = sorted(f"{p.name} {p.version}" for p in importlib.metadata.distributions())
-        shared = [sys.version, packages, _digest(inputs), _digest(Path(__file__).parent)]
+        shared = [sys.version, _packages(root), _digest(inputs), _digest(Path(__file__).parent)]
         folders = [store / _hash([shared, page.label, runner.steps_of(page)]) for page in chapters]
         missing = [(p, f) for p, f in zip(chapters, folders, strict=True) if not _is_sealed(f)]
         # ZeroMQ cannot use the loop that Windows has by default.
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as loop:
             loop.run(_run_side_by_side(missing, root, inputs))
     return list(map(_load, chapters, folders))
+
+
+def _packages(root: Path) -> list[str]:
+    """All that is installed, but for the browser's tools, which `make pdf` adds after a build."""
+    tools = " ".join(path.read_text() for path in root.glob("requirements/browser.txt")).split()
+    found = ("{Name}=={Version}".format_map(p.metadata) for p in importlib.metadata.distributions())
+    return sorted({pin.lower().replace("_", "-") for pin in found} - set(tools))
 
 
 async def _run_side_by_side(runs: list[tuple[Page, Path]], root: Path, inputs: Path) -> None:
@@ -57,7 +65,7 @@ async def _run_side_by_side(runs: list[tuple[Page, Path]], root: Path, inputs: P
 
     runs.sort(key=lambda run: not any("slow" in tags_of(cell) for cell in run[0].notebook.cells))
     tasks = [asyncio.create_task(run(page, folder)) for page, folder in runs]
-    try:
+    try:  # nbclient reports Ctrl-C as a dead kernel, which a TaskGroup would pass on.
         for finished in asyncio.as_completed(tasks):
             await finished
     finally:  # The first failure, or Ctrl-C, stops the others.
@@ -73,7 +81,7 @@ async def _run_and_store(page: Page, place: Path, inputs: Path, folder: Path) ->
     settings = {"PYTHONPATH": str(inputs / "src"), "ATTNLIB_STRICT": "1"}
     steps = await runner.run(page, place, settings | {"ATTNLIB_FIGURE_DIR": f"{folder}/figures"})
     (folder / "steps.json").write_text(json.dumps(steps))
-    # A warning may not come again, as when matplotlib first looks for fonts.
+    # A warning may not come again, so a run that gave one is not kept.
     if not any(map(warnings_in, steps, (step.tags for step in runner.steps_of(page)))):
         (folder / ".seal").write_text(_digest(folder))
 
@@ -85,13 +93,19 @@ def warnings_in(ran: dict[str, Any], tags: Any) -> str:
 
 
 def _load(page: Page, folder: Path) -> Result:
-    shown = {path.stem for path in folder.glob("figures/*.png")}
-    if unmatched := shown ^ {figure.name for figure in page.figures}:
-        places = "both in its cell's header and in plot.show"
-        raise BookError(f"{page.label}: the figure {min(unmatched)} must be named {places}")
-    steps = json.loads((folder / "steps.json").read_text())
+    steps, cells, shown = json.loads((folder / "steps.json").read_text()), [], {}
     step_numbers = accumulate(int(cell.cell_type == "code") for cell in page.notebook.cells)
-    return Result([steps[number] for number in step_numbers], folder / "figures")
+    for index, (cell, number) in enumerate(zip(page.notebook.cells, step_numbers, strict=True)):
+        is_run = cell.cell_type == "code" and "skip-execution" not in page.tags_for_a_run(cell)
+        cells.append(steps[number] | ({} if is_run else {"outputs": cell.get("outputs", [])}))
+        for output in cells[-1]["outputs"] if is_run else []:
+            if named := re.fullmatch("<figure (.+)>", output.get("data", {}).get("text/plain", "")):
+                figure = figure_of(cell)
+                if not (figure and figure.name == named[1] and figure.caption and figure.alt):
+                    where = "in its cell's header too, with a caption and an alt"
+                    raise BookError(f"{page.label}: the figure {named[1]} must be named {where}")
+                shown[index] = figure
+    return Result(cells, folder / "figures", shown)
 
 
 def _is_sealed(folder: Path) -> bool:

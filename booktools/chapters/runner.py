@@ -14,19 +14,13 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
 from booktools import BookError
-from booktools.chapters.sources import Page, expressions, tags_of
+from booktools.chapters.sources import Page, expressions
 
 _SECONDS_FOR_A_CELL = 900
-_TAGS_THAT_AFFECT_A_RUN = {"raises-exception", "remove-stderr", "skip-execution"}
 _USER_SETTINGS = ("PYTHON", "IPYTHON", "MPL", "MATPLOTLIB", "NPY_", "NUMPY_", "ATTNLIB_")
-_OUR_SETTINGS = {
-    "PYTHONHASHSEED": "0",
-    "PYTHONUTF8": "1",
-    "MATPLOTLIBRC": os.devnull,
-    # With one thread, sums are rounded in the same way in every build.
-    "OPENBLAS_NUM_THREADS": "1",
-    "VECLIB_MAXIMUM_THREADS": "1",
-}
+# With one thread, sums are rounded alike in every run, and small arrays never wait for a busy core.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
+_OUR_SETTINGS = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MATPLOTLIBRC": os.devnull} | ONE_THREAD
 
 
 class Step(NamedTuple):
@@ -38,11 +32,12 @@ class Step(NamedTuple):
 
 
 def steps_of(page: Page) -> list[Step]:
-    """The first has no code. It serves any prose above the first code cell."""
-    steps = [Step("", [], [])]
+    """The first serves any prose above the first code cell."""
+    # On a new machine matplotlib remarks on listing the fonts, which is no chapter's warning.
+    steps = [Step("__import__('matplotlib.font_manager');", ["remove-stderr"], [])]
     for cell in page.notebook.cells:
         if cell.cell_type == "code":
-            steps.append(Step(cell.source, sorted(tags_of(cell) & _TAGS_THAT_AFFECT_A_RUN), []))
+            steps.append(Step(cell.source, page.tags_for_a_run(cell), []))
         steps[-1].expressions[:] = sorted({*steps[-1].expressions, *expressions(cell)})
     return steps
 

@@ -79,10 +79,17 @@ class Page:
 
     @cached_property
     def figures(self) -> list[Figure]:
-        try:
-            return [figure for cell in self.notebook.cells if (figure := figure_of(cell))]
-        except KeyError as error:
-            raise BookError(f"{self.label}: a figure has no {error}") from None
+        """Those that its cells' headers declare."""
+        return [figure for cell in self.notebook.cells if (figure := figure_of(cell))]
+
+    def tags_for_a_run(self, cell: Any) -> list[str]:
+        """The cell's own, and those that MyST-NB's settings for the whole notebook amount to."""
+        settings, tags = self.notebook.metadata.get("mystnb", {}), tags_of(cell)
+        if settings.get("execution_mode") in ("off", False):  # YAML reads a bare off as False.
+            tags.add("skip-execution")
+        if settings.get("execution_allow_errors"):
+            tags.add("raises-exception")
+        return sorted(tags & {"raises-exception", "remove-stderr", "skip-execution"})
 
 
 def listings(page: Page) -> list[tuple[str, str]]:
@@ -91,12 +98,10 @@ def listings(page: Page) -> list[tuple[str, str]]:
 
 
 def figure_of(cell: Any) -> Figure | None:
-    """The figure whose name a cell's header declares, and whose code gives to `plot.show`."""
     settings = cell.metadata.get("mystnb", {})
-    name = settings.get("figure", {}).get("name")
-    if not name or not re.search(rf"""["']{re.escape(name)}["']\s*\)""", cell.source):
-        return None
-    return Figure(name, settings["figure"]["caption"].strip(), settings["image"]["alt"].strip())
+    figure, alt = settings.get("figure", {}), settings.get("image", {}).get("alt", "")
+    name, caption = figure.get("name"), figure.get("caption", "")
+    return Figure(name, caption.strip(), alt.strip()) if name else None
 
 
 def tags_of(cell: Any) -> set[str]:

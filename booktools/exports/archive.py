@@ -12,9 +12,10 @@ from flit_core.buildapi import build_wheel
 from booktools.chapters.edition import Edition
 
 NAME = "attention-notebooks.zip"
+SOLUTIONS = "solutions"  # The one notebook that is no page.
 _README = Path(__file__).with_name("archive-readme.txt")
 # A saved notebook installs the wheel of its own release, so these addresses must last.
-PAST_VERSIONS = ("0.2.0",)
+PAST_VERSIONS = ("0.2.0", "0.3.0")
 
 
 def _version(root: Path) -> str:
@@ -38,7 +39,11 @@ def _build_wheels(root: Path, folder: Path) -> None:
 
 def publish(edition: Edition) -> None:
     downloads, wheel = edition.site / "notebooks", wheel_name(edition.root)
-    shutil.copytree(edition.site.parent / "notebooks", downloads, dirs_exist_ok=True)
+    built, current = edition.site.parent / "notebooks", [p.name for p in edition.pages.values()]
+    for path in [*built.glob("*.ipynb"), *downloads.glob("*.ipynb")]:
+        if path.stem not in (*current, SOLUTIONS):  # Its chapter has been removed.
+            path.unlink()
+    shutil.copytree(built, downloads, dirs_exist_ok=True)
     _build_wheels(edition.root, downloads)
     paths = [*sorted(downloads.glob("*.ipynb")), downloads / wheel]
     files = {path.name: path.read_bytes() for path in paths}

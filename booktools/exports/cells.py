@@ -1,20 +1,19 @@
 """Turn one page's document tree into the cells of its notebook."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from docutils import nodes
 from nbformat import from_dict
-from nbformat.v4 import new_code_cell, new_markdown_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from booktools.chapters.parameters import parameters_of
 from booktools.chapters.results import Result
 from booktools.chapters.sources import Page, tags_of
-from booktools.exports.markdown import Computed, Markdown, fenced, folded, pieces, with_values
+from booktools.exports.markdown import Markdown, as_code, fenced, folded, with_values
 
 _FOLDED = {"jupyter": {"source_hidden": True}}
-_ANSWER = "*Double-click here to write your answer.*"
+_ANSWER = "*Double-click here and press Enter to write your answer.*"
 
 
 def has_class(node: Any, name: str) -> bool:
@@ -45,7 +44,7 @@ class Cells:
             elif has_class(node, "exercise"):
                 self._add_exercise(node)
             elif has_class(node, "solution"):
-                self._add_text(f"[See the solution]({self._text.address_of(node)})")
+                self._add_text(_link_to_solution(self._text.address_of(node)))
                 self._flush()
             elif "cell_index" in node:
                 self._add_code(node)
@@ -108,16 +107,10 @@ class Cells:
         return from_dict(self._result.cells[node["cell_index"]]["outputs"]) if self._result else []
 
     def _add_text(self, markdown: str) -> None:
-        parts = pieces(markdown)
-        if len(parts) > 1:
-            arguments = "".join(f"    {_as_code(part)},\n" for part in parts if part)
-            shown = {"text/markdown": with_values(markdown)}
-            output = {"output_type": "display_data", "data": shown, "metadata": {}}
-            self._add(
-                folded_cell(
-                    f"# Text with computed numbers\nshow_text(\n{arguments})", [from_dict(output)]
-                )
-            )
+        if (shown := with_values(markdown)) != markdown:
+            arguments = "".join(f"    {piece},\n" for piece in as_code(markdown))
+            code = f"# Text with computed numbers\nshow_text(\n{arguments})"
+            self._add(folded_cell(code, [new_output("display_data", {"text/markdown": shown})]))
         elif markdown:
             self._prose.append(markdown)
 
@@ -131,13 +124,15 @@ class Cells:
             self._prose = []
 
 
+def _link_to_solution(address: str | None) -> str:
+    # JupyterLab goes to a heading only in a notebook that is already open.
+    again = " (click again if that notebook opens at its top)" if ".ipynb" in str(address) else ""
+    return f"[See the solution]({address}){again}"
+
+
 def _body(box: Any) -> list[Any]:
     """What an exercise or a solution holds, below its title."""
     return [child for section in box.children[1:] for child in section.children]
-
-
-def _as_code(part: str | Computed) -> str:
-    return part.expression if isinstance(part, Computed) else json.dumps(part, ensure_ascii=False)
 
 
 def _parameter_check(page: Page) -> str:
@@ -146,5 +141,4 @@ def _parameter_check(page: Page) -> str:
         for name, parameter in parameters_of(page).items()
     }
     lines = "".join(f"    {name!r}: {rule!r},\n" for name, rule in rules.items())
-    purpose = "# Check the parameters, and restore any of Python's own names that were redefined"
-    return f"{purpose}\ncheck_parameters(globals(), {{\n{lines}}})"
+    return f"# Check the parameters\ncheck_parameters(globals(), {{\n{lines}}})"

@@ -6,6 +6,8 @@ import os
 import sys
 from pathlib import Path
 
+from booktools.chapters.runner import ONE_THREAD
+
 
 def refresh(source: Path, folder: Path) -> list[str]:
     """Update the copies whose cells are still as we wrote them. Return the names of those kept."""
@@ -57,7 +59,7 @@ def main() -> None:
     if os.geteuid() == 0:  # As in most containers.
         command.append("--allow-root")
     os.chdir(folder)
-    os.execv(sys.executable, command)
+    os.execve(sys.executable, command, ONE_THREAD | dict(os.environ))
 
 
 if __name__ == "__main__":

@@ -1,35 +1,31 @@
 """Write a page's document tree as the plain Markdown that any notebook editor shows."""
 
+import json
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from html import escape, unescape
-from typing import Any, NamedTuple
+from typing import Any
 
 from docutils import nodes
 from sphinx import addnodes
 
 _SPECIAL = re.compile(r"([\\`*_\[\]<>$|~#&])")
 _SILENT = (nodes.comment, nodes.target, nodes.label, nodes.system_message, addnodes.index)
-_MARK = "\0"  # Surrounds a computed value. A parsed page cannot hold this character.
-
-
-class Computed(NamedTuple):
-    expression: str
-    value: str
-
-
-def pieces(markdown: str) -> list[str | Computed]:
-    """Cut what `Markdown` wrote into fixed text and computed values."""
-    parts = markdown.split(_MARK)
-    found: list[str | Computed] = [parts[0]]
-    for expression, value, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        found += [Computed(bytes.fromhex(expression).decode(), value), text]
-    return found
+# A computed value, after its expression. A parsed page cannot hold the character around them.
+_COMPUTED = re.compile("\0([^\0]*)\0([^\0]*)\0")
 
 
 def with_values(markdown: str) -> str:
-    return "".join(p if isinstance(p, str) else p.value for p in pieces(markdown))
+    return _COMPUTED.sub(r"\2", markdown)
+
+
+def as_code(markdown: str) -> Iterator[str]:
+    """What `Markdown` wrote, in pieces of Python: strings, and the expressions between them."""
+    parts = _COMPUTED.split(markdown)
+    for text, expression in zip(parts[::3], [*parts[1::3], ""], strict=True):
+        literal = text and json.dumps(text, ensure_ascii=False)
+        yield from filter(None, [literal, bytes.fromhex(expression).decode()])
 
 
 def fenced(code: str, language: str = "") -> str:
@@ -106,7 +102,7 @@ class Markdown:
                 return ""
             case nodes.inline() if "expression" in node:
                 # In hexadecimal, so that no escaping or indenting touches the code.
-                return _MARK.join(["", node["expression"].encode().hex(), node.astext(), ""])
+                return f"\0{node['expression'].encode().hex()}\0{node.astext()}\0"
             case nodes.math():
                 return "$" + node.astext().replace("\n", " ") + "$"
             case nodes.literal():

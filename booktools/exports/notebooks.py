@@ -10,13 +10,11 @@ from nbformat.v4 import new_markdown_cell, new_notebook
 from booktools.chapters.contents import parts
 from booktools.chapters.edition import Edition
 from booktools.chapters.parameters import parameters_of
-from booktools.exports.archive import wheel_name
+from booktools.exports.archive import SOLUTIONS, wheel_name
 from booktools.exports.cells import Cells, folded_cell, has_class
 from booktools.exports.links import Links, anchor
 from booktools.exports.markdown import Markdown
-from booktools.exports.setup_cell import setup_code
 
-SOLUTIONS = "solutions"
 _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -41,8 +39,7 @@ class Exporter:
             own.add_section(self._trees[docname])
             code = [index for index, cell in enumerate(own.cells) if cell.cell_type == "code"]
             if code and ("attnlib" in page.text or "{eval}" in page.text or parameters_of(page)):
-                set_up = setup_code(wheel_name(edition.root), edition.site_url)
-                own.cells.insert(code[0], folded_cell(set_up))
+                own.cells.insert(code[0], folded_cell(_setup_code(edition)))
             if docname == self._env.config.root_doc:
                 own.cells.append(new_markdown_cell(self._contents()))
             self._save(page.name, own.cells)
@@ -85,6 +82,14 @@ class Exporter:
         folder = self._edition.site.parent / "notebooks"
         folder.mkdir(exist_ok=True)
         nbformat.write(new_notebook(cells=cells, metadata=_METADATA), folder / f"{name}.ipynb")
+
+
+def _setup_code(edition: Edition) -> str:
+    """It installs a file or an address, never a name: the name on PyPI is not ours."""
+    definition = (edition.root / "book/_templates/setup_cell.py").read_text("utf-8")
+    folder_url = edition.site_url and f"{edition.site_url}/notebooks"
+    call = f"_set_up({wheel_name(edition.root)!r}, {folder_url!r})"
+    return f"{definition}\n\n{call}\nfrom attnlib.notebook import check_parameters, show_text"
 
 
 def _number_of(env: Any, docname: str, node: Any) -> str:

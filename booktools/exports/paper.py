@@ -54,9 +54,7 @@ def document(root: Path, site: Path) -> str:
     for chapter in chapters:
         _complete_links(chapter, {other.name: other.number for other in chapters})
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    templates.filters["css_escaped"] = lambda text: "".join(
-        f"\\{ord(letter):06x}" for letter in text
-    )
+    templates.filters["css_escaped"] = lambda text: "".join(f"\\{ord(x):06x}" for x in text)
     base = (site / "book").as_uri()
     paper = templates.get_template("paper.html")
     return paper.render(config=config, base=base, parts=book, chapters=chapters)
@@ -90,9 +88,8 @@ def _read(built: Path, page: Page) -> Chapter:
 
 def _remove_controls(content: Any) -> None:
     for fold in content.select("details.hide"):
-        # A label that is not an offer to show something describes the output below it.
-        label = fold.summary.p.text.strip()
-        if not label.startswith("Show"):
+        if fold.find_parent(class_="tag_recorded"):  # Its label describes the output below it.
+            label = fold.summary.p.text.strip()
             fold.insert_before(_fragment(f'<p class="output-label">{escape(label)}</p>'))
         fold.extract()
     for label in content.select(".attn-slider label"):

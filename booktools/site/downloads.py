@@ -5,7 +5,7 @@ from typing import Any
 from docutils import nodes
 from sphinx.application import Sphinx
 
-from booktools.chapters.edition import edition_of, way_up
+from booktools.chapters.edition import Edition, edition_of, way_up, when_built
 from booktools.exports import archive
 from booktools.exports.notebooks import Exporter
 
@@ -18,21 +18,18 @@ def _offer_notebook(app: Sphinx, tree: Any) -> None:
     page = edition_of(app).pages[app.env.docname]
     if page.is_chapter and (section := tree.next_node(nodes.section)):
         address = f"{way_up(app.env.docname)}notebooks/{page.name}.ipynb"
-        link = (
-            f'<p class="notebook-link"><a href="{address}" download>Download the notebook</a></p>'
-        )
-        section.insert(1, nodes.raw("", link, format="html"))
+        link = f'<a href="{address}" download>Download the notebook</a>'
+        section.insert(1, nodes.raw("", f'<p class="notebook-link">{link}</p>', format="html"))
 
 
 def setup(app: Sphinx) -> None:
     trees: dict[str, Any] = {}  # Each notebook links into the others, so all are needed at once.
 
-    def write(app: Sphinx, error: Exception | None) -> None:
-        if not error:
-            Exporter(edition_of(app), trees, app.env).write()
-            archive.publish(edition_of(app))
+    def write(edition: Edition) -> None:
+        Exporter(edition, trees, app.env).write()
+        archive.publish(edition)
 
-    app.connect("source-read", _name_the_wheel)
+    app.connect("source-read", _name_the_wheel, priority=950)  # After outputs are added.
     app.connect("doctree-read", _offer_notebook)
     app.connect("doctree-resolved", lambda _, tree, name: trees.update({name: tree}), priority=900)
-    app.connect("build-finished", write)
+    when_built(app, write)

@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 from PIL import Image
 from sphinx.application import Sphinx
 
-from booktools.chapters.edition import edition_of, way_up
+from booktools.chapters.edition import Edition, edition_of, way_up, when_built
 from booktools.chapters.results import Result
-from booktools.chapters.sources import FORMATS, GALLERY, Figure, figure_of
+from booktools.chapters.sources import FORMATS, GALLERY, Figure
 
 PHONE = "screen and (max-width: 640px)"
 _PIXELS_PER_POINT = 100 / 72
@@ -40,11 +40,11 @@ def _fill_gallery(app: Sphinx, docname: str, source: list[str]) -> None:
         return
     edition, blocks = edition_of(app), []
     for name, result in edition.results.items():
-        if (page := edition.pages[name]).figures:
+        if result.shown:
+            page = edition.pages[name]
             blocks.append(f"## [{page.title}](/{name}{page.path.suffix})")
-        for cell, ran in zip(page.notebook.cells, result.cells, strict=True):
-            if figure := figure_of(cell):
-                blocks.append(_item(figure, ran["values"], result, docname))
+        for index, figure in result.shown.items():
+            blocks.append(_item(figure, result.cells[index]["values"], result, docname))
     source[0] = source[0].replace(GALLERY, "\n\n".join(blocks))
 
 
@@ -64,11 +64,11 @@ def _item(figure: Figure, values: dict[str, str], result: Result, docname: str) 
     )
 
 
-def _name_figures(app: Sphinx, docname: str, _template: str, context: Any, tree: Any) -> None:
+def _name_figures(app: Sphinx, docname: str, _template: str, context: Any, _tree: Any) -> None:
     """End each caption with the figure's name, which leads to its files in the gallery."""
-    pages = edition_of(app).pages
-    for gallery in (name for name, page in pages.items() if tree and GALLERY in page.text):
-        for name in (figure.name for figure in pages[docname].figures):
+    pages, result = edition_of(app).pages, edition_of(app).results.get(docname)
+    for gallery in (name for name, page in pages.items() if GALLERY in page.text):
+        for name in (figure.name for figure in result.shown.values()) if result else ():
             end = f'<a class="headerlink" href="#{name}" title="Link to this image">'
             link = (
                 f'<a class="figure-name" href="{context["pathto"](gallery)}#gallery-{name}" '
@@ -77,11 +77,10 @@ def _name_figures(app: Sphinx, docname: str, _template: str, context: Any, tree:
             context["body"] = context["body"].replace(end, f" {link}{end}")
 
 
-def _publish(app: Sphinx, error: Exception | None) -> None:
-    if error:
-        return
-    edition = edition_of(app)
+def _publish(edition: Edition) -> None:
     on_site, for_reuse = edition.site / "figures", edition.site.parent / "figures"
+    for folder in (on_site, for_reuse):  # They may hold the figures of a chapter that is gone.
+        shutil.rmtree(folder, ignore_errors=True)
     on_site.mkdir(exist_ok=True)
     for result in edition.results.values():
         shutil.copytree(result.figures, on_site, dirs_exist_ok=True)
@@ -92,4 +91,4 @@ def _publish(app: Sphinx, error: Exception | None) -> None:
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _fill_gallery)
     app.connect("html-page-context", _name_figures)
-    app.connect("build-finished", _publish)
+    when_built(app, _publish)

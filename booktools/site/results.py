@@ -14,10 +14,8 @@ from sphinx.util.docutils import SphinxRole
 from booktools import BookError
 from booktools.chapters.edition import edition_of
 from booktools.chapters.results import warnings_in
-from booktools.chapters.sources import figure_of, tags_of
+from booktools.chapters.sources import tags_of
 from booktools.site.figures import picture
-
-NOT_RUN = "…"
 
 
 class Eval(SphinxRole):
@@ -25,7 +23,7 @@ class Eval(SphinxRole):
 
     def run(self) -> tuple[list[nodes.Node], list[nodes.system_message]]:
         edition = edition_of(self.env.app)
-        page, value = edition.pages[self.env.docname], NOT_RUN
+        page, value = edition.pages[self.env.docname], "…"  # A preview leaves it at that.
         if result := edition.results.get(self.env.docname):
             found = [
                 (start, cell["values"][self.text])
@@ -53,7 +51,7 @@ def _with_outputs(app: Sphinx, docname: str, source: list[str]) -> None:
                 logging.getLogger(__name__).warning(f"a cell warns: {warning}", location=place)
             cell.outputs = nbformat.from_dict(result.cells[index]["outputs"])
             for output in cell.outputs:
-                if (figure := figure_of(cell)) and "image/png" in output.get("data", {}):
+                if (figure := result.shown.get(index)) and "image/png" in output.get("data", {}):
                     output.data = {"text/html": picture(figure, result.figures, docname)}
     source[0] = nbformat.v4.writes(notebook)
 
@@ -70,9 +68,15 @@ def _fail_plainly(_app: Sphinx, error: Exception | None) -> None:
         sys.exit(str(cause))
 
 
+def _require_pages(app: Sphinx) -> None:
+    if app.builder.name in ("latex", "singlehtml"):
+        sys.exit(f"This book has no {app.builder.name} form. For one file, run `make pdf`.")
+
+
 def setup(app: Sphinx) -> None:
     sys.path.insert(0, str(Path(app.srcdir, "src")))  # Where autodoc finds attnlib.
     app.add_role("eval", Eval(), override=True)
+    app.connect("builder-inited", _require_pages, priority=0)
     app.connect("env-get-outdated", _every_page)
     app.connect("source-read", _with_outputs, priority=900)
     app.connect("build-finished", _fail_plainly, priority=0)

@@ -5,8 +5,9 @@ from typing import Any
 
 from sphinx.application import Sphinx
 
-from booktools.chapters.edition import edition_of
+from booktools.chapters.edition import Edition, edition_of, when_built
 from booktools.chapters.sources import tags_of
+from booktools.site.explorables import add_folder
 
 SCRIPTS = ("answers", "editing", "worker", "python", "box", "boxes")
 DRAWING = ("mathematics", "drawing")
@@ -14,33 +15,23 @@ DRAWING = ("mathematics", "drawing")
 
 def _add_scripts(app: Sphinx, _docname: str, _template: str, context: Any, _tree: Any) -> None:
     if any(mark in context.get("body", "") for mark in ("tag_runnable", 'class="exercise')):
-        setting: Any = {"data-pyodide": edition_of(app).pyodide_url}
-        for name in ("explorables/explorables.css", "runnable/runnable.css"):
-            app.add_css_file(name)
-        for name in DRAWING:
-            app.add_js_file(f"explorables/{name}.js", loading_method="defer", priority=400)
-        for name in SCRIPTS:
-            app.add_js_file(f"runnable/{name}.js", loading_method="defer", priority=400, **setting)
+        add_folder(app, "explorables", DRAWING)
+        add_folder(app, "runnable", SCRIPTS, **{"data-pyodide": edition_of(app).pyodide_url})
 
 
-def _write_data(app: Sphinx, error: Exception | None) -> None:
+def _write_data(edition: Edition) -> None:
     """As scripts, because a page that was opened from disk can load nothing else."""
-    if error:
-        return
-    edition = edition_of(app)
-    source = edition.root / "src"
+    source, folder = edition.root / "src", edition.site / "notebooks"
     files = sorted(source.glob("attnlib/**/[!.]*.py"))
     data = {"attnlib": {p.relative_to(source).as_posix(): p.read_text("utf-8") for p in files}}
     for page in edition.pages.values():
         if any("runnable" in tags_of(cell) for cell in page.notebook.cells):
-            data[page.name] = json.loads(
-                (edition.site / f"notebooks/{page.name}.ipynb").read_bytes()
-            )
+            data[page.name] = json.loads((folder / f"{page.name}.ipynb").read_bytes())
     for name, content in data.items():
         script = f"(globalThis.siteData ??= {{}})[{json.dumps(name)}] = {json.dumps(content)};\n"
-        (edition.site / f"notebooks/{name}.js").write_text(script, encoding="utf-8")
+        (folder / f"{name}.js").write_text(script, encoding="utf-8")
 
 
 def setup(app: Sphinx) -> None:
     app.connect("html-page-context", _add_scripts)
-    app.connect("build-finished", _write_data, priority=600)  # After the notebooks are written.
+    when_built(app, _write_data, priority=600)  # After the notebooks are written.

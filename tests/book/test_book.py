@@ -1,6 +1,5 @@
 """The built book: its addresses, its reference values and its notebooks."""
 
-import functools
 import re
 
 import numpy as np
@@ -62,10 +61,10 @@ def test_no_figure_is_cut_off_at_its_edges(site):
 
 
 def test_a_glossary_term_leads_to_a_section_that_uses_it(site):
-    missing, page = [], functools.cache(lambda name: article(site, name))
+    missing = []
     for link in some(article(site, "notation"), "#glossary td a"):
         name, _, section = link["href"].partition(".html#")
-        words = " ".join(page(name).find(id=section).get_text().lower().split())
+        words = " ".join(article(site, name).find(id=section).get_text().lower().split())
         if link.get_text().lower()[:-3] not in words:  # Whatever its ending.
             missing.append(link.get_text())
     assert not missing

@@ -1,5 +1,6 @@
 """The notebooks that the build exports."""
 
+import functools
 import re
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tests.support import CHAPTERS, PAGES, ROOT, article, figures_outside_soluti
 WITH_EXERCISES = [page for page in CHAPTERS if "{exercise}" in page.text]
 
 
+@functools.cache
 def cells_of(site, name):
     notebook = nbformat.read(site / f"notebooks/{name}.ipynb", 4)
     nbformat.validate(notebook)
@@ -123,6 +125,12 @@ def test_saving_a_chapter_through_jupytext_changes_nothing(page):
 @pytest.mark.parametrize("page", [p for p in CHAPTERS if parameters_of(p)], ids=page_name)
 def test_a_limit_can_be_typed_as_its_comment_writes_it(page):
     assert not re.search(r"\d,\d", parameter_cell(page).source)
+
+
+def test_no_cell_is_too_long_to_learn_from():
+    cells = [(page.name, cell) for page in CHAPTERS for cell in page.notebook.cells]
+    code = [(name, cell.source) for name, cell in cells if cell.cell_type == "code"]
+    assert code and not [name for name, source in code if len(source.splitlines()) > 45]
 
 
 def test_ruff_accepts_the_chapters_cells(tmp_path):

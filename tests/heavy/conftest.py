@@ -4,6 +4,10 @@ from contextlib import contextmanager
 import pytest
 
 WIDTHS = {"desktop": 1280, "phone": 390}
+# Whether the front page's live figure has drawn what its controls show.
+CONTROLS_AGREE = """const root = document.querySelector(".explorable");
+    const [width, division] = root.querySelectorAll("input"), {dK, divided} = root.explorable.state;
+    return dK === Math.round(2 ** width.value) && divided === division.checked"""
 
 
 @pytest.fixture(scope="session")

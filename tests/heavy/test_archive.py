@@ -10,6 +10,7 @@ import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.request import urlretrieve
 
 import nbformat
 import pytest
@@ -81,7 +82,7 @@ def test_a_lone_notebook_uses_the_site_or_says_what_it_needs(run_all, tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         book.chapters_run(SITE_URL=f"{address}/")
-        shutil.copy(book.root / "_build/html/notebooks/second.ipynb", lone)
+        urlretrieve(f"{address}/notebooks/second.ipynb", lone)
         outputs = run_all(lone)
         server.shutdown()
     assert outputs[0].text.startswith(f"Installing {address}/notebooks/attnlib-")

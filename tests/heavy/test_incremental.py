@@ -74,15 +74,17 @@ def test_after_random_changes(tmp_path, seed):
     book.write("figures", "<!-- gallery -->\n", header="")
     book.write("references", "```{bibliography}\n:all:\n```\n", header="")
     book.chapters_run()
-    for step, change in enumerate(rng.sample(OTHERS, len(OTHERS))):
-        change(book, rng)
-        if step % 2:
-            book.chapters_run()
+    changes = iter(rng.sample(OTHERS, len(OTHERS)))
+    # Of each pair, one change meets a build by itself, and the other together with an edit.
+    for alone, with_an_edit in zip(changes, changes, strict=True):
+        alone(book, rng)
+        book.chapters_run()
+        with_an_edit(book, rng)
         edit_a_page(book, rng)
         book.chapters_run()
         clean = book.clean_copy(tmp_path / "clean")
         clean.chapters_run()
         ours, expected = book.products(), clean.products()
         differing = [name for name in ours | expected if ours.get(name) != expected.get(name)]
-        assert not differing, f"after {change.__name__}"
+        assert not differing, f"after {alone.__name__} and {with_an_edit.__name__}"
         shutil.rmtree(clean.root)

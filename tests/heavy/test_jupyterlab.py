@@ -1,6 +1,7 @@
 """A reader in real JupyterLab, who reads, runs all cells, changes a parameter and runs again."""
 
 import contextlib
+import copy
 import json
 import os
 import re
@@ -78,12 +79,28 @@ def run_all(tab):
     tab.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
 
 
+def go_to(tab, words):
+    """Select the cell that has these words. A click can miss it while outputs shift the page."""
+    tab.evaluate(
+        """(words) => {
+            const notebook = jupyterapp.shell.currentWidget.content;
+            const sources = notebook.widgets.map((cell) => cell.model.sharedModel.source);
+            notebook.deselectAll();
+            notebook.activeCellIndex = sources.findIndex((text) => text.match(`(^|\\n)${words}`));
+        }""",
+        words,
+    )
+
+
 def retype(tab, old, new):
-    editor = tab.locator(".jp-CodeCell .cm-content", has_text=re.compile(f"^{old}|[^ ]{old}")).first
-    editor.locator(".cm-line", has_text=old).first.click()
-    tab.keyboard.press("Home")
-    tab.keyboard.press("Shift+End")
-    tab.keyboard.insert_text(new)
+    go_to(tab, old)
+    tab.evaluate(
+        """([old, line]) => {
+            const cell = jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel;
+            cell.source = cell.source.replace(new RegExp(`^${old}.*`, "m"), line);
+        }""",
+        [old, new],
+    )
 
 
 def test_read_run_change_and_run_again(jupyterlab, site, home):
@@ -113,27 +130,28 @@ def test_read_run_change_and_run_again(jupyterlab, site, home):
     assert '"execution_count": 2' in saved
     assert refresh(site / "notebooks", home / "notebooks") == []
 
-    retype(lab, "# Room to experiment", "q = scaled = dots = len = sum = None")
+    retype(lab, "# Room to experiment", "q = scaled = dots = None")
     retype(lab, "D_K = ", "D_K = 4")
     retype(lab, "TRIALS = ", "TRIALS = 1000")
     retype(lab, "N_KEYS = ", "N_KEYS = 2")
     for _ in range(2):  # The second run starts from what the answer left behind.
         run_all(lab)
         expect(errors).to_have_count(0)
-    expect(notebook).to_contain_text("had been redefined")
     expect(notebook).to_contain_text("D_K is 4, where the book has 64")
     expect(lead).not_to_contain_text(in_the_book)
     expect(claims).to_contain_text("No longer holds")
 
-    retype(lab, "D_K = ", "D_K = 0")
+    retype(lab, "D_K = ", "d_k = 256")
+    run_all(lab)
+    expect(notebook).to_contain_text("The parameter is spelt D_K")
+
+    retype(lab, "d_k = 256", "D_K = 0")
     lab.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').catch(() => {})")
     expect(errors.first).to_have_text(
         re.compile(r"^D_K must be a whole number from .* it is 0\.\s*$"), **PATIENCE
     )
     expect(errors.first).to_be_in_viewport()
-    lab.locator(".jp-CodeCell", has_text="# Show the checks").locator(
-        ".jp-Placeholder"
-    ).first.click()
+    go_to(lab, "# Show the checks")
     lab.evaluate("jupyterapp.commands.execute('notebook:run-cell').catch(() => {})")
     expect(errors.last).to_contain_text("it is 0. Correct it")
     expect(claims).to_have_count(0)
@@ -163,7 +181,7 @@ def formulas(site, name):
     if name == "solutions":
         boxes = [box for page in PAGES for box in article(site, page.name).select(".solution")]
     else:
-        boxes = [article(site, name)]
+        boxes = [copy.copy(article(site, name))]
         for elsewhere in boxes[0].select(".solution, .toctree-wrapper"):
             elsewhere.extract()
     return sorted(

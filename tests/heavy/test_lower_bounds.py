@@ -65,7 +65,14 @@ def python_with(bounds, folder, extra=""):
 
 
 def assert_tests_pass(python, *paths):
-    options = ["-q", "-m", "not site", "-p", "no:cacheprovider", "--disable-warnings"]
+    options = [
+        "-q",
+        "-m",
+        "not site and not kernel",
+        "-p",
+        "no:cacheprovider",
+        "--disable-warnings",
+    ]
     done = run(python, "-c", f"{BORROWING}import pytest; sys.exit(pytest.main())", *options, *paths)
     print(done.stdout, done.stderr)
     assert done.returncode == 0

@@ -1,34 +1,77 @@
-"""Each notebook, as it is downloaded, runs with other values from its parameters' ranges.
+"""Each notebook, as it is downloaded, runs untouched and at the ends of its parameters' ranges.
 
-A sample takes some values from the ends of their ranges, and some from inside.
-SAMPLES="lowest highest ends 7" chooses others, and --basetemp=FOLDER keeps their figures.
+SAMPLES="lowest highest ends 7" chooses other values, and --basetemp=FOLDER keeps their figures.
+"ends" takes each parameter from one end or the other, and a number also takes values from inside.
 """
 
 import base64
 import math
 import os
 import random
+import re
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 from booktools.chapters.parameters import parameter_cell, parameters_of
+from booktools.chapters.runner import ONE_THREAD
 from tests.support import CHAPTERS, figures_outside_solutions, page_name
+from tests.workshop.boxes import SNIPPETS, in_the_page
 
 pytestmark = pytest.mark.slow
 
-ADJUSTABLE = [page for page in CHAPTERS if parameters_of(page)]
+SAMPLES = os.environ.get("SAMPLES", "lowest ends").split()
+PEAK_MEBIBYTES = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024"
 
 
-def run_notebook(code, folder):
-    """The outputs of these cells in a real kernel, and its peak memory in MiB."""
-    peak = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024"
-    cells = [nbformat.v4.new_code_cell(source) for source in (*code, peak)]
-    client = NotebookClient(nbformat.v4.new_notebook(cells=cells), timeout=900)
-    client.execute(cwd=folder)
-    *outputs, last = (output for cell in cells for output in cell.outputs)
-    return outputs, float(last.data["text/plain"])
+@pytest.mark.parametrize("page", CHAPTERS, ids=page_name)
+def test_run_all_untouched_and_then_with_other_values(site, tmp_path, page):
+    """One new kernel serves all of a chapter's runs, as it does for a reader."""
+    client = NotebookClient(nbformat.v4.new_notebook(), timeout=900)
+    with client.setup_kernel(cwd=tmp_path, env=os.environ | ONE_THREAD):
+        untouched_it_says_what_the_site_says_and_no_more(site, page, client)
+        for sample in SAMPLES if parameters_of(page) else []:
+            run_all(client, notebook_of("%reset -f"))
+            (folder := tmp_path / sample).mkdir()
+            with_other_values_it_shows_numbers(site, page, client, sample, folder)
+        run_all(client, peak := notebook_of(PEAK_MEBIBYTES))
+    assert float(said(peak.cells[0])) < 1024
+
+
+def notebook_of(code):
+    return nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+
+
+def run_all(client, notebook):
+    client.nb = notebook
+    for index, cell in enumerate(notebook.cells):
+        client.execute_cell(cell, index)
+
+
+def said(cell):
+    """A cell's words as a reader sees them, where a carriage return overwrites its line."""
+    outputs = cell.get("outputs", [])
+    assert not [output for output in outputs if output.get("name") == "stderr"]
+    printed = re.sub(r".*\r", "", "".join(output.get("text", "") for output in outputs))
+    shown = [output.data for output in outputs if "data" in output]
+    return printed + "\n".join(d.get("text/markdown") or d.get("text/plain", "") for d in shown)
+
+
+def not_numbers(notebook):
+    lines = (line for cell in notebook.cells for line in said(cell).splitlines())
+    return [line for line in lines if re.search(r"\b(nan|inf)\b|\b1 steps", line)]
+
+
+def untouched_it_says_what_the_site_says_and_no_more(site, page, client):
+    published, notebook = (nbformat.read(site / f"notebooks/{page.name}.ipynb", 4) for _ in "ab")
+    run_all(client, notebook)
+    for stored, ran in zip(published.cells, notebook.cells, strict=True):
+        if "check_mended" in ran.source and ran.source.strip() == SNIPPETS[page.name].strip():
+            expected = in_the_page(ran.source, chapter=page.name)  # The site waits for Run.
+            assert said(ran) == expected["printed"] + expected["verdict"]
+        else:
+            assert said(ran) == said(stored)
 
 
 def value(parameter, sample, rng):
@@ -55,25 +98,25 @@ def value(parameter, sample, rng):
     return sorted(values) if rising else values
 
 
-@pytest.mark.parametrize("sample", os.environ.get("SAMPLES", "0").split())
-@pytest.mark.parametrize("page", ADJUSTABLE, ids=page_name)
-def test_a_notebook_runs_in_under_a_gibibyte(site, tmp_path, page, sample):
+def with_other_values_it_shows_numbers(site, page, client, sample, folder):
     rng = random.Random(f"{page.name} {sample}")
     values = {name: value(p, sample, rng) for name, p in parameters_of(page).items()}
+    if page.name == "transformer":  # More runs only repeat the same work.
+        values["RUNS"] = 1
     print(values)
-    cells = nbformat.read(site / f"notebooks/{page.name}.ipynb", 4).cells
-    code = [cell.source for cell in cells if cell.cell_type == "code"]
-    code[code.index(parameter_cell(page).source)] = "\n".join(
-        f"{n} = {v}" for n, v in values.items()
-    )
-    outputs, mebibytes = run_notebook(code, tmp_path)
-    assert not [output for output in outputs if output.get("name") == "stderr"]
-    shown = [output.get("data", {}) for output in outputs]
+    notebook = nbformat.read(site / f"notebooks/{page.name}.ipynb", 4)
+    on_purpose = not_numbers(notebook)
+    (cell,) = (cell for cell in notebook.cells if cell.source == parameter_cell(page).source)
+    cell.source = "\n".join(f"{name} = {chosen}" for name, chosen in values.items())
+    run_all(client, notebook)
+    shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
     pictures = [data["image/png"] for data in shown if "image/png" in data]
     for figure, picture in zip(figures_outside_solutions(site, page), pictures, strict=True):
-        (tmp_path / f"{figure.name}.png").write_bytes(base64.b64decode(picture))
-    words = "\n".join(data.get("text/markdown") or data.get("text/plain", "") for data in shown)
-    print(words, f"{mebibytes:.0f} MiB", sep="\n")
+        (folder / f"{figure.name}.png").write_bytes(base64.b64decode(picture))
+    words = "\n".join(filter(None, map(said, notebook.cells)))
+    print(words)
     changed = any(values[name] != p.book for name, p in parameters_of(page).items())
     assert ("You have changed the parameters" in words) == changed
-    assert mebibytes < 1024
+    assert set(not_numbers(notebook)) <= set(on_purpose)
+    # A claim about heads that learn cannot rest on one that was stopped.
+    assert not re.findall(r"✓ .*\b(?:learns?|need)\b.*\(.*more than [\d,]+ steps.*", words)

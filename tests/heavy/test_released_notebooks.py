@@ -8,7 +8,6 @@ import zipfile
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from tests.release import pin
 from tests.support import ROOT
@@ -32,8 +31,9 @@ WHOLE = [
     for name, pictures in release.get("pictures_by_notebook", {}).items()
     if code_cells(saved(release["commit"], name))
 ]
-# Values that a reader may choose, for the two notebooks that are slow with the book's.
+# Values that a reader may choose, for the notebooks that are slow with the book's.
 SMALLER = {
+    "choosing-a-scale.ipynb": {"STEPS": 10, "TRIALS": 2},
     "training.ipynb": {"WIDTHS": [16, 32], "RUNS": 2, "STEPS": 50, "MAX_STEPS": 500},
     "transformer.ipynb": {"D_K": 16, "STEPS": 15, "RUNS": 1},
 }
@@ -51,21 +51,22 @@ def test_it_runs_to_its_end(name, tmp_path):
 
 
 @pytest.mark.parametrize(("commit", "name", "pictures"), WHOLE)
-def test_run_all_shows_what_it_showed(commit, name, pictures, tmp_path, monkeypatch):
+def test_run_all_shows_what_it_showed(commit, name, pictures, kernel):
     notebook = saved(commit, name)
     cells = code_cells(notebook)
     for parameter, value in SMALLER.get(name, {}).items():
         line = re.compile(rf"^{parameter} = .*", re.MULTILINE)
         [cell] = [cell for cell in cells if line.search(cell.source)]
         cell.source = line.sub(f"{parameter} = {value}", cell.source)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
-    NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
+    messages = []
+    for source in ["%reset -f", *(cell.source for cell in cells)]:
+        reply = kernel.execute_interactive(source, output_hook=messages.append, timeout=300)
+        assert reply["content"]["status"] == "ok", reply["content"]
 
-    outputs = [output for cell in cells for output in cell.outputs]
+    kinds = ("stream", "display_data", "execute_result")
+    outputs = [nbformat.v4.output_from_msg(one) for one in messages if one["msg_type"] in kinds]
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
-    assert pin.pictures_in(notebook) == pictures
+    assert pin.pictures_in({"cells": [{"outputs": outputs}]}) == pictures
     shown = [output.get("data", {}) for output in outputs]
     words = "\n".join(data.get("text/markdown") or data.get("text/plain", "") for data in shown)
     assert ("You have changed the parameters" in words) == (name in SMALLER)

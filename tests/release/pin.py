@@ -23,6 +23,7 @@ import numpy as np
 HERE, SITE = Path(__file__).parent, Path("_build/html")
 MODULES = [
     "experiments",
+    "right_key",
     "training",
     "transformer",
     "exercises",

@@ -74,12 +74,14 @@ def test_only_changed_code_runs_again(book):
     assert book.chapters_run() == ["index", "second"]
 
 
-def test_installing_a_package_runs_every_chapter_again(book, tmp_path):
+def test_installing_a_package_runs_every_chapter_again_unless_it_is_the_browsers(book, tmp_path):
+    (book.root / "requirements").mkdir(exist_ok=True)
+    (book.root / "requirements/browser.txt").write_text("a-printer==1\n")
     book.chapters_run()
-    (metadata := tmp_path / "new-1.dist-info/METADATA").parent.mkdir()
-    for version in (1, 2):
-        metadata.write_text(f"Name: new\nVersion: {version}\n")
-        assert book.chapters_run(PYTHONPATH=str(tmp_path)) == ["index", "second"]
+    (metadata := tmp_path / "a_printer-1.dist-info/METADATA").parent.mkdir()
+    for version, expected in [(1, []), (2, ["index", "second"])]:
+        metadata.write_text(f"Name: A_Printer\nVersion: {version}\n")
+        assert book.chapters_run(PYTHONPATH=str(tmp_path)) == expected
 
 
 def test_an_edit_during_a_build_does_not_reach_it(book):

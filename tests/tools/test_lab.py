@@ -48,8 +48,9 @@ def notebook(*sources, **extra):
         (notebook("a\nb "), True),
         (notebook("a\nb", "mine"), True),
         (notebook(), True),
+        (notebook("a\nb", attachments={"sketch.png": {"image/png": "AAAA"}}), True),
     ],
-    ids=["only run", "a cell changed", "a cell added", "a cell deleted"],
+    ids=["only run", "a cell changed", "a cell added", "a cell deleted", "a picture attached"],
 )
 def test_running_is_not_editing(tmp_path, saved, kept):
     original, copy = tmp_path / "a.ipynb", tmp_path / "notebooks/a.ipynb"

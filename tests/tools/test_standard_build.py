@@ -2,13 +2,14 @@
 
 import os
 import subprocess
+import zipfile
 
 import jupytext
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
 
-from tests.tools.tiny_book import STANDARD_BUILD, TinyBook, cell
+from tests.tools.tiny_book import STANDARD_BUILD, TinyBook, cell, figure
 
 ORDINARY = [
     nbformat.v4.new_markdown_cell("# Ordinary\n\n> A quotation.\n\nThe answer is {eval}`x`."),
@@ -89,3 +90,49 @@ def test_a_full_disk_is_named_without_a_traceback(tmp_path):
     result = book.build([*STANDARD_BUILD, "--path-output", tmp_path])
     assert result.returncode and "No space left" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_new_machine_a_stray_file_and_a_removed_chapter(tmp_path):
+    book, tools = TinyBook(tmp_path / "book"), tmp_path / "tools"
+    tools.mkdir()
+    (tools / "fc-list").write_text("#!/bin/sh\nsleep 6\n")  # Matplotlib speaks up after 5 seconds.
+    (tools / "fc-list").chmod(0o755)
+    new_machine = {"PATH": f"{tools}:{os.environ['PATH']}", "XDG_CACHE_HOME": str(tools)}
+    over_lines = figure("line").replace('show(fig, "line")', 'show(\n    fig,\n    "li" + "ne",\n)')
+    exercise = "\n:::{exercise}\n:label: try\n\nWhy?\n:::\n"
+    book.write("third", over_lines + exercise)
+    strictly = [*STANDARD_BUILD, "--warningiserror"]
+    book.chapters_run(strictly, PYODIDE_URL="https://school.example/python", **new_machine)
+    page = book.read("html/book/third.html")
+    assert "figures/line.png" in page and 'data-pyodide="https://school.example/python"' in page
+
+    (book.root / "_build/results/.DS_Store").touch()
+    book.remove("third")
+    book.chapters_run(STANDARD_BUILD)
+    archive = zipfile.ZipFile(book.root / "_build/html/attention-notebooks.zip")
+    assert not [name for name in archive.namelist() if "third" in name]
+    assert not list(book.root.glob("_build/**/figures/line.png"))
+
+
+def test_a_notebooks_own_settings_for_running_are_obeyed(tmp_path):
+    book, new = TinyBook(tmp_path), nbformat.v4
+
+    def add(name, settings, tags=()):
+        stored = new.new_output("stream", text="A stored result")
+        code = new.new_code_cell("1 / 0", outputs=[stored], metadata={"tags": [*tags]})
+        cells = [new.new_markdown_cell(f"# {name}"), code]
+        book.add_notebook(name, new.new_notebook(cells=cells, metadata={"mystnb": settings}))
+
+    add("frozen", {"execution_mode": "off"})
+    add("skipped", {}, ["skip-execution"])
+    add("failing", {"execution_allow_errors": True})
+    book.chapters_run(STANDARD_BUILD)
+    for name in ("frozen", "skipped", "failing"):
+        page = book.read(f"html/book/{name}.html")
+        assert ("ZeroDivisionError" in page) == (name == "failing") == ("A stored" not in page)
+
+
+@pytest.mark.parametrize("builder", ["latex", "singlehtml"])
+def test_a_builder_that_cannot_work_points_to_the_pdf(tmp_path, builder):
+    result = TinyBook(tmp_path).build([*STANDARD_BUILD, "--builder", builder])
+    assert result.returncode and "make pdf" in result.stderr and "Traceback" not in result.stderr

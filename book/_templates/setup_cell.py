@@ -1,7 +1,3 @@
-"""The first cell of each notebook, which installs attnlib if it is missing."""
-
-# It installs a file or an address, never a name: the name on PyPI is not ours.
-_CODE = """\
 # Set up: install the book's library, attnlib, if it is missing or old
 def _set_up(wheel, folder_url):
     import contextlib
@@ -18,12 +14,12 @@ def _set_up(wheel, folder_url):
         return [int(part) for part in version.split(".") if part.isdigit()]
 
     def require_fresh_imports(attnlib_is_new):
-        for name in sorted(sys.modules.keys() & {{"attnlib", "matplotlib", "numpy"}}):
+        for name in sorted(sys.modules.keys() & {"attnlib", "matplotlib", "numpy"}):
             on_disk = importlib.metadata.version(name)
             running = getattr(sys.modules[name], "__version__", None if attnlib_is_new else on_disk)
             if running != on_disk:
                 raise SetupError(
-                    f"{{name}} was upgraded after it had been imported. Restart the kernel "
+                    f"{name} was upgraded after it had been imported. Restart the kernel "
                     "(in Colab, the session), and run all cells again."
                 )
 
@@ -34,26 +30,18 @@ def _set_up(wheel, folder_url):
     if pathlib.Path(wheel).is_file():
         source = str(pathlib.Path(wheel).resolve())
     elif folder_url:
-        source = f"{{folder_url}}/{{wheel}}"
+        source = f"{folder_url}/{wheel}"
     else:
         raise SetupError(
-            f"This notebook needs the file {{wheel}} beside it, which you can "
+            f"This notebook needs the file {wheel} beside it, which you can "
             "download from the book's page 'The library' or take from "
             "attention-notebooks.zip."
         )
-    print(f"Installing {{source}}")
+    print(f"Installing {source}")
     command = [sys.executable, "-m", "pip", "install", "--quiet", source]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         reason = (done.stderr.strip().splitlines() or ["pip failed"])[-1]
-        raise SetupError(f"{{source}} could not be installed: {{reason}}")
+        raise SetupError(f"{source} could not be installed: {reason}")
     importlib.invalidate_caches()
     require_fresh_imports(attnlib_is_new=True)
-
-
-_set_up({wheel!r}, {folder_url!r})
-from attnlib.notebook import check_parameters, show_text"""
-
-
-def setup_code(wheel: str, site_url: str) -> str:
-    return _CODE.format(wheel=wheel, folder_url=site_url and f"{site_url}/notebooks")
