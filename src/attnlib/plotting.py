@@ -21,7 +21,7 @@ from attnlib._display import figures
 from attnlib._display.labels import plain_number
 from attnlib._display.legibility import CELL_NUMBER, lay_out
 from attnlib._display.narrow import FLOW
-from attnlib._display.parameters import require_accepted_parameters
+from attnlib._display.refusal import require_accepted_parameters
 from attnlib._display.sliders import slider_html
 
 __all__ = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from attnlib.notebook import Claims, check_parameters
+from attnlib.notebook import Claims, Table, check_parameters, show_text
 
 
 def verdict(method, *arguments):
@@ -119,13 +119,16 @@ def test_a_number_typed_with_a_comma_is_recognised():
         check_parameters({"D_K": (2, 500), "RATES": [1]}, RULES)
 
 
-def test_no_claim_holds_while_a_parameter_stands_refused(monkeypatch, displayed):
+@pytest.mark.parametrize(
+    "show", [Claims, lambda: show_text("A caption."), lambda: Table(["d_k"], [[64]])]
+)
+def test_no_result_is_shown_while_a_parameter_stands_refused(monkeypatch, displayed, show):
     names = {"D_K": 9999, "RATES": [0.5, 1]}
     monkeypatch.setattr("IPython.get_ipython", lambda: SimpleNamespace(user_ns=names))
-    for step in (lambda: check_parameters(names, RULES), Claims):
+    for step in (lambda: check_parameters(names, RULES), show):
         with pytest.raises(ValueError, match="but it is 9999"):
             step()
-    names["D_K"] = 64
+    names |= {"D_K": 64, "_i": "d_k = 16"}
     check_parameters(names, RULES)
-    Claims().report()
-    assert isinstance(displayed[-1], Claims)
+    assert "is spelt `D_K`" in displayed[-1]["text/markdown"]
+    show()

@@ -79,8 +79,19 @@ def run_all(tab):
     tab.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
 
 
+def run_into_an_error(tab, command):
+    """Returns once the kernel has run or cancelled every cell, and takes new ones again."""
+    tab.evaluate(
+        """async (command) => {
+            await jupyterapp.commands.execute(command).catch(() => {});
+            await jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestKernelInfo();
+        }""",
+        command,
+    )
+
+
 def go_to(tab, words):
-    """Select the cell that has these words. A click can miss it while outputs shift the page."""
+    """Select the cell in which a line starts with these words."""
     tab.evaluate(
         """(words) => {
             const notebook = jupyterapp.shell.currentWidget.content;
@@ -146,14 +157,16 @@ def test_read_run_change_and_run_again(jupyterlab, site, home):
     expect(notebook).to_contain_text("The parameter is spelt D_K")
 
     retype(lab, "d_k = 256", "D_K = 0")
-    lab.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').catch(() => {})")
+    run_into_an_error(lab, "notebook:run-all-cells")
     expect(errors.first).to_have_text(
         re.compile(r"^D_K must be a whole number from .* it is 0\.\s*$"), **PATIENCE
     )
     expect(errors.first).to_be_in_viewport()
-    go_to(lab, "# Show the checks")
-    lab.evaluate("jupyterapp.commands.execute('notebook:run-cell').catch(() => {})")
-    expect(errors.last).to_contain_text("it is 0. Correct it")
+    # On a busy machine, any of the later cells may reach the kernel too late to be cancelled.
+    for words in ("# Text with computed numbers", "# Show the checks"):
+        go_to(lab, words)
+        run_into_an_error(lab, "notebook:run-cell")
+        expect(lab.locator(".jp-Cell.jp-mod-active")).to_contain_text("it is 0. Correct it")
     expect(claims).to_have_count(0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from attnlib._display.labels import as_html
-from attnlib._display.parameters import require_accepted_parameters
+from attnlib._display.refusal import require_accepted_parameters
 
 STANDARD_ERRORS = 5
 

@@ -9,16 +9,10 @@ from typing import Any
 import numpy as np
 
 from attnlib._display.prose import show_text
+from attnlib._display.refusal import REFUSAL, ParameterError
 
-_REFUSAL = "_attnlib_refusal"  # Among the notebook's names, while a parameter is out of range.
 # Run All leaves the view at the notebook's foot, far from the cell that stopped it.
 _BRING_INTO_VIEW = "<script>document.currentScript.parentElement.scrollIntoView()</script>"
-
-
-class ParameterError(ValueError):
-    def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a traceback."""
-        return [str(self)]
 
 
 def check_parameters(names: MutableMapping[str, Any], allowed: Mapping[str, Any]) -> None:
@@ -31,15 +25,15 @@ def check_parameters(names: MutableMapping[str, Any], allowed: Mapping[str, Any]
         allowed: For each parameter, a dict of its ``book`` value and its ``low`` and ``high``
             limits. A list also has a pair of allowed ``lengths``, and may be ``rising``.
     """
+    names.pop(REFUSAL, None)
     _point_out_respellings(names.get("_i", ""), allowed)  # IPython keeps the last cell in `_i`.
-    names.pop(_REFUSAL, None)
     try:
         for name, rule in allowed.items():
             names[name] = _checked(name, names.get(name), **rule)
     except ParameterError as error:
         from IPython.display import display
 
-        names[_REFUSAL] = str(error)
+        names[REFUSAL] = str(error)
         display({"text/html": _BRING_INTO_VIEW}, raw=True)
         raise
     if changes := [
@@ -52,14 +46,6 @@ def check_parameters(names: MutableMapping[str, Any], allowed: Mapping[str, Any]
             "computed numbers below follow your values, but the wording describes the book's. "
             "The list of claims near the end says which statements still hold."
         )
-
-
-def require_accepted_parameters() -> None:
-    """Refuse to show a result while the notebook's parameters stand refused."""
-    from IPython import get_ipython
-
-    if (shell := get_ipython()) and (refusal := shell.user_ns.get(_REFUSAL)):
-        raise ParameterError(f"{refusal} Correct it near the top, and run all cells again.")
 
 
 def _point_out_respellings(cell: str, parameters: Iterable[str]) -> None:
