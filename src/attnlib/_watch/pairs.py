@@ -33,8 +33,8 @@ class Pair:
         self.rounding = max(original.rounding, port.rounding)
         self.allowed = np.clip(self.rounding * units, _LEAST_ALLOWED, _MOST_ALLOWED)
         if self.is_cut:  # Each may have been cut at another place.
-            ours, theirs = (rows.places @ [2**32, 1] for rows in (old, new))
-            old, new = _only(old, np.isin(ours, theirs)), _only(new, np.isin(theirs, ours))
+            old_ids, new_ids = (rows.places @ [2**32, 1] for rows in (old, new))
+            old, new = _only(old, np.isin(old_ids, new_ids)), _only(new, np.isin(new_ids, old_ids))
         self.old, self.new, self.weights, self.outputs = old, new, _Gap(), _Gap()
         if old.weights.size and old.weights.shape == new.weights.shape:
             self.weights = self._gap("weights", old.weights, new.weights)
