@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,11 +14,12 @@ from booktools.chapters.edition import PYODIDE_VERSION
 NUMPY = "numpy==2.6.0rc1 --platform pyemscripten_2026_0_wasm32 --python-version 3.14"
 
 
-def runtime() -> Path:
+def runtime(home: Path = Path(__file__).parent.parent / "_build") -> Path:
     """The folder of the runtime, which is downloaded once. It needs npm."""
-    folder = Path(__file__).parent.parent / f"_build/pyodide-{PYODIDE_VERSION}"
-    if not folder.exists():
-        with tempfile.TemporaryDirectory() as scratch:
+    folder = home / f"pyodide-{PYODIDE_VERSION}"
+    if not any(folder.glob("*")):
+        home.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
             run = partial(subprocess.run, cwd=scratch, check=True, capture_output=True)
             run(["npm", "pack", f"pyodide@{PYODIDE_VERSION}"])
             run(["tar", "xf", f"pyodide-{PYODIDE_VERSION}.tgz"])
@@ -30,7 +30,7 @@ def runtime() -> Path:
             lock, digest = json.loads(listing.read_text()), hashlib.sha256(wheel.read_bytes())
             lock["packages"]["numpy"] |= {"file_name": wheel.name, "sha256": digest.hexdigest()}
             listing.write_text(json.dumps(lock))
-            shutil.copytree(package, folder)
+            package.replace(folder)  # In one move, so that it is whole or absent.
     return folder
 
 

@@ -5,8 +5,17 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from booktools.chapters.runner import ONE_THREAD
+
+# Editors write these as a notebook is folded, run and saved. Any other metadata is the reader's.
+_INCIDENTAL = {
+    *("jupyter", "collapsed", "scrolled", "jp-MarkdownHeadingCollapsed"),
+    *("execution", "ExecuteTime", "trusted", "vscode", "kernelspec", "language_info", "widgets"),
+}
+# JupyterLab fills these in when its property inspector is merely opened.
+_DEFAULTS = [("editable", True), ("tags", []), ("slideshow", {"slide_type": ""})]
 
 
 def refresh(source: Path, folder: Path) -> list[str]:
@@ -34,17 +43,30 @@ def refresh(source: Path, folder: Path) -> list[str]:
 
 
 def _of_cells(path: Path) -> str:
-    """A hash of what a reader can type. Opening, running and saving do not change it."""
+    """A hash of what a reader can set. Opening, folding, running and saving do not change it."""
     content = path.read_bytes()
     try:
+        notebook = json.loads(content)
         cells = [
             [cell["cell_type"], "".join(cell["source"]), cell.get("attachments") or None]
-            for cell in json.loads(content)["cells"]
+            + _chosen(cell)
+            for cell in notebook["cells"]
         ]
+        # Running the last cell adds an empty one.
+        parts = [cell for cell in cells if any(cell[1:])] + _chosen(notebook)
     except (ValueError, KeyError, TypeError, AttributeError):
         return _of_bytes(content)
-    # Running the last cell adds an empty one.
-    return _of_bytes(json.dumps([cell for cell in cells if cell[1]]).encode())
+    return _of_bytes(json.dumps(parts, sort_keys=True).encode())
+
+
+def _chosen(owner: dict[str, Any]) -> list[dict[str, Any]]:
+    """Any metadata that the reader set, such as slide types. The build writes none."""
+    chosen = {
+        key: value
+        for key, value in owner.get("metadata", {}).items()
+        if key not in _INCIDENTAL and (key, value) not in _DEFAULTS
+    }
+    return [chosen] if chosen else []
 
 
 def _of_bytes(content: bytes) -> str:
@@ -54,7 +76,8 @@ def _of_bytes(content: bytes) -> str:
 def main() -> None:
     folder = Path("notebooks").resolve()
     for name in refresh(Path("_build/notebooks"), folder):
-        print(f"Kept your notebooks/{name}. Rename it to get a fresh copy as well.", flush=True)
+        print(f"Kept your notebooks/{name}. For this edition's, rename yours and run again.")
+    sys.stdout.flush()
     command = [sys.executable, "-m", "jupyterlab", "index.ipynb"]
     if os.geteuid() == 0:  # As in most containers.
         command.append("--allow-root")

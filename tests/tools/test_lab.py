@@ -36,6 +36,10 @@ def test_a_damaged_record_loses_nothing(folders):
     assert contents(folders[1]) == {"edited": "mine", "untouched": "old", "deleted": "new"}
 
 
+FOLDED_AND_INSPECTED = {"jupyter": {"source_hidden": True}, "scrolled": True, "editable": True}
+FOLDED_AND_INSPECTED |= {"slideshow": {"slide_type": ""}, "tags": []}
+
+
 def notebook(*sources, **extra):
     cells = [{"cell_type": "code", "source": source, **extra} for source in sources]
     return json.dumps({"cells": cells})
@@ -49,8 +53,13 @@ def notebook(*sources, **extra):
         (notebook("a\nb", "mine"), True),
         (notebook(), True),
         (notebook("a\nb", attachments={"sketch.png": {"image/png": "AAAA"}}), True),
+        (notebook("a\nb", metadata=FOLDED_AND_INSPECTED), False),
+        (notebook("a\nb", metadata={"slideshow": {"slide_type": "slide"}}), True),
+        (notebook("a\nb", metadata={"tags": ["mine"]}), True),
+        (notebook("a\nb", metadata={"editable": False}), True),
+        (notebook("a\nb").replace("{", '{"metadata": {"rise": {"theme": "sky"}}, ', 1), True),
     ],
-    ids=["only run", "a cell changed", "a cell added", "a cell deleted", "a picture attached"],
+    ids="run changed added deleted attached folded slide tagged locked themed".split(),
 )
 def test_running_is_not_editing(tmp_path, saved, kept):
     original, copy = tmp_path / "a.ipynb", tmp_path / "notebooks/a.ipynb"
