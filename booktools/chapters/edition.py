@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from sphinx.application import Sphinx
 
 from booktools import BookError
 from booktools.chapters import contents
-from booktools.chapters.results import Result, results_of
+from booktools.chapters.results import Result, forget_others, results_of
 from booktools.chapters.sources import Page
 
 PYODIDE_VERSION = "314.0.8"
@@ -42,9 +41,8 @@ def edition_of(app: Sphinx) -> Edition:
     chapters = {k: p for k, p in pages.items() if p.is_chapter and (not only or p.name in only)}
     store = Path(os.environ.get("BOOK_RESULTS", site.parent / "results"))
     results = dict(zip(chapters, results_of(list(chapters.values()), root, store), strict=True))
-    for stale in set(store.glob("*")) - {r.figures.parent for r in results.values()}:
-        if not only:
-            shutil.rmtree(stale, ignore_errors=True)  # A stray file is none of our business.
+    if not only:
+        forget_others(store, results.values())
     return Edition(root, site, pages, results, *addresses)
 
 

@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ from booktools.chapters.sources import Figure, Page, figure_of, tags_of
 
 CHAPTER_BYTES = 2**30  # No chapter may need more memory than this.
 _NOT_INPUTS = (".*", "*~", "__pycache__", "_static", "_templates", "*.md", "*.ipynb", "*.bib")
+FOR_MODELS = ("_watch", "_audit")  # The parts of attnlib that need PyTorch.
+_OURS = ".chapter-result"  # Marks a folder that a build made, and so may delete.
 
 
 class Result(NamedTuple):
@@ -38,13 +40,21 @@ def results_of(chapters: list[Page], root: Path, store: Path) -> list[Result]:
         for path in _files(root / "src", root / "book", ignore=_NOT_INPUTS):
             (inputs / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, inputs / path.relative_to(root))
-        shared = [sys.version, _packages(root), _digest(inputs), _digest(Path(__file__).parent)]
+        shared = [sys.version, _packages(root), _digest(Path(__file__).parent)]
+        shared.append(_digest(inputs, without=FOR_MODELS))
         folders = [store / _hash([shared, page.label, runner.steps_of(page)]) for page in chapters]
         missing = [(p, f) for p, f in zip(chapters, folders, strict=True) if not _is_sealed(f)]
         # ZeroMQ cannot use the loop that Windows has by default.
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as loop:
             loop.run(_run_side_by_side(missing, root, inputs))
     return list(map(_load, chapters, folders))
+
+
+def forget_others(store: Path, current: Iterable[Result]) -> None:
+    """Delete the results of earlier builds. Whatever else lies in the store is not ours."""
+    ours = {mark.parent for mark in store.glob(f"*/{_OURS}")}
+    for stale in ours - {result.figures.parent for result in current}:
+        shutil.rmtree(stale, ignore_errors=True)
 
 
 def _packages(root: Path) -> list[str]:
@@ -78,11 +88,13 @@ async def _run_and_store(page: Page, place: Path, inputs: Path, folder: Path) ->
     print(f"Running {page.label}", file=sys.stderr)
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "figures").mkdir(parents=True)
+    (folder / _OURS).touch()
     settings = {"PYTHONPATH": str(inputs / "src"), "ATTNLIB_STRICT": "1"}
     steps = await runner.run(page, place, settings | {"ATTNLIB_FIGURE_DIR": f"{folder}/figures"})
     (folder / "steps.json").write_text(json.dumps(steps))
-    # A warning may not come again, so a run that gave one is not kept.
-    if not any(map(warnings_in, steps, (step.tags for step in runner.steps_of(page)))):
+    # A run is not kept if it warned, which it may not do again, or used what the hash leaves out.
+    warned = any(map(warnings_in, steps, (step.tags for step in runner.steps_of(page))))
+    if not warned and steps[-1]["values"][runner.USED_WATCH] == "False":
         (folder / ".seal").write_text(_digest(folder))
 
 
@@ -114,15 +126,16 @@ def _is_sealed(folder: Path) -> bool:
     return seal.is_file() and seal.read_bytes() == _digest(folder).encode()
 
 
-def _files(*folders: Path, ignore: tuple[str, ...] = (".*", "__pycache__")) -> Iterator[Path]:
+def _files(*folders: Path, ignore: tuple[str, ...]) -> Iterator[Path]:
     for path in sorted(path for folder in folders for path in folder.glob("*")):
         if not any(map(path.match, ignore)):
             yield from [path] if path.is_file() else _files(path, ignore=ignore)
 
 
-def _digest(folder: Path) -> str:
+def _digest(folder: Path, without: tuple[str, ...] = ()) -> str:
     """Of the names and contents of the files below a folder."""
-    return _hash([(str(path.relative_to(folder)), path.read_bytes()) for path in _files(folder)])
+    files = _files(folder, ignore=(".*", "__pycache__", *(f"attnlib/{name}" for name in without)))
+    return _hash([(str(path.relative_to(folder)), path.read_bytes()) for path in files])
 
 
 def _hash(content: object) -> str:

@@ -21,6 +21,7 @@ _USER_SETTINGS = ("PYTHON", "IPYTHON", "MPL", "MATPLOTLIB", "NPY_", "NUMPY_", "A
 # With one thread, sums are rounded alike in every run, and small arrays never wait for a busy core.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
 _OUR_SETTINGS = {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "MATPLOTLIBRC": os.devnull} | ONE_THREAD
+USED_WATCH = "'attnlib._watch' in __import__('sys').modules"  # The audit imports it too.
 
 
 class Step(NamedTuple):
@@ -39,6 +40,7 @@ def steps_of(page: Page) -> list[Step]:
         if cell.cell_type == "code":
             steps.append(Step(cell.source, page.tags_for_a_run(cell), []))
         steps[-1].expressions[:] = sorted({*steps[-1].expressions, *expressions(cell)})
+    steps[-1].expressions.append(USED_WATCH)
     return steps
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from sphinx.application import Sphinx
 
 from booktools.chapters.edition import Edition, edition_of, when_built
+from booktools.chapters.results import FOR_MODELS
 from booktools.chapters.sources import tags_of
 from booktools.site.explorables import add_folder
 
@@ -22,7 +23,9 @@ def _add_scripts(app: Sphinx, _docname: str, _template: str, context: Any, _tree
 def _write_data(edition: Edition) -> None:
     """As scripts, because a page that was opened from disk can load nothing else."""
     source, folder = edition.root / "src", edition.site / "notebooks"
-    files = sorted(source.glob("attnlib/**/[!.]*.py"))
+    files = [
+        p for p in sorted(source.glob("attnlib/**/[!.]*.py")) if p.parent.name not in FOR_MODELS
+    ]
     data = {"attnlib": {p.relative_to(source).as_posix(): p.read_text("utf-8") for p in files}}
     for page in edition.pages.values():
         if any("runnable" in tags_of(cell) for cell in page.notebook.cells):

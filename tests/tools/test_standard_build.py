@@ -11,6 +11,8 @@ from bs4 import BeautifulSoup
 
 from tests.tools.tiny_book import STANDARD_BUILD, TinyBook, cell, figure
 
+pytestmark = pytest.mark.slow
+
 ORDINARY = [
     nbformat.v4.new_markdown_cell("# Ordinary\n\n> A quotation.\n\nThe answer is {eval}`x`."),
     nbformat.v4.new_code_cell("%matplotlib inline\nimport matplotlib.pyplot as plt"),
@@ -106,12 +108,16 @@ def test_a_new_machine_a_stray_file_and_a_removed_chapter(tmp_path):
     page = book.read("html/book/third.html")
     assert "figures/line.png" in page and 'data-pyodide="https://school.example/python"' in page
 
-    (book.root / "_build/results/.DS_Store").touch()
+    strays = [book.root / "_build/results" / name for name in (".DS_Store", "0" * 32 + "/mine")]
+    strays[1].parent.mkdir()
+    for stray in strays:
+        stray.touch()
     book.remove("third")
     book.chapters_run(STANDARD_BUILD)
     archive = zipfile.ZipFile(book.root / "_build/html/attention-notebooks.zip")
     assert not [name for name in archive.namelist() if "third" in name]
     assert not list(book.root.glob("_build/**/figures/line.png"))
+    assert all(stray.exists() for stray in strays)
 
 
 def test_a_notebooks_own_settings_for_running_are_obeyed(tmp_path):
