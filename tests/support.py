@@ -1,6 +1,8 @@
 """Shared by several test files."""
 
 import functools
+import subprocess
+import sys
 from dataclasses import astuple
 from pathlib import Path
 
@@ -34,6 +36,12 @@ def article(site, name):
 def figures_outside_solutions(site, page):
     folded = {figure["id"] for figure in article(site, page.name).select(".solution figure")}
     return [figure for figure in page.figures if figure.name not in folded]
+
+
+def install(python, *arguments):
+    """Fill a test's own environment. uv is several times quicker at it than pip."""
+    command = [sys.executable, "-m", "uv", "pip", "install", "--python", python, *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
 def audit_of(heads):

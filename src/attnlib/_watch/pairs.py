@@ -90,7 +90,7 @@ class Pair:
 
     def _matrices_make_up_for_the_scale(self) -> bool:
         """Then the scores' spread is nearer to the reference's than the two scales would give."""
-        old, new = (one.diagnosis.score_std.mean() for one in (self.original, self.port))
+        old, new = (float(one.diagnosis.score_std.mean()) for one in (self.original, self.port))
         a, b = (one.setting.scale or 0.0 for one in (self.original, self.port))
         return self.weights.excess <= 1 and abs(new - old) * abs(a) < abs(new * a - old * b)
 
