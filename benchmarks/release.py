@@ -1,11 +1,11 @@
-"""The last release's files, to time the present code against."""
+"""The last release's files, to time and test the present code against."""
 
 import io
 import subprocess
-import tarfile
+import zipfile
 from pathlib import Path
 
-COMMIT = "4b8b06e"
+COMMIT = "7c31b90"
 ROOT = Path(__file__).parent.parent
 
 
@@ -13,11 +13,13 @@ def unpack(folder: Path) -> None:
     """Write the release's tracked files into `folder`, which must be empty or absent."""
     if folder.exists() and any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty")
-    result = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
+    result = subprocess.run(
+        ["git", "archive", "--format=zip", COMMIT], cwd=ROOT, capture_output=True
+    )
     if result.returncode:
         raise RuntimeError(
-            f"git cannot read commit {COMMIT}; the benchmarks need a clone with its full history "
+            f"git cannot read commit {COMMIT}; this needs a clone with its full history "
             f"({result.stderr.decode(errors='replace').strip()})"
         )
-    with tarfile.open(fileobj=io.BytesIO(result.stdout)) as archive:
-        archive.extractall(folder, filter="data")
+    with zipfile.ZipFile(io.BytesIO(result.stdout)) as archive:
+        archive.extractall(folder)

@@ -1,5 +1,5 @@
 # Set up: install the book's library, attnlib, if it is missing or old
-def _set_up(wheel, folder_url):
+def _set_up(wheel, pointer):
     import contextlib
     import importlib.metadata
     import pathlib
@@ -13,6 +13,9 @@ def _set_up(wheel, folder_url):
     def numbers(version):
         return [int(part) for part in version.split(".") if part.isdigit()]
 
+    def edition(wheel):
+        return numbers(pathlib.Path(wheel).name.split("-")[1])
+
     def require_fresh_imports(attnlib_is_new):
         for name in sorted(sys.modules.keys() & {"attnlib", "matplotlib", "numpy"}):
             on_disk = importlib.metadata.version(name)
@@ -25,20 +28,21 @@ def _set_up(wheel, folder_url):
 
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         installed = importlib.metadata.version("attnlib")
-        if numbers(installed) >= numbers(wheel.split("-")[1]):
+        if numbers(installed) >= edition(wheel):
             return require_fresh_imports(attnlib_is_new=False)
-    if pathlib.Path(wheel).is_file():
-        source = str(pathlib.Path(wheel).resolve())
-    elif folder_url:
-        source = f"{folder_url}/{wheel}"
+    beside = max(pathlib.Path.cwd().glob("attnlib-*-any.whl"), key=edition, default=None)
+    if beside and edition(beside) >= edition(wheel):
+        source, options = str(beside), []
+    elif pointer:  # A file that names the site's newest wheel.
+        source, options = pointer, ["--requirement"]
     else:
         raise SetupError(
-            f"This notebook needs the file {wheel} beside it, which you can "
-            "download from the book's page 'The library' or take from "
+            f"This notebook needs the file {wheel}, or a later one, beside it. You can "
+            "download it from the book's page 'The library' or take it from "
             "attention-notebooks.zip."
         )
     print(f"Installing {source}")
-    command = [sys.executable, "-m", "pip", "install", "--quiet", source]
+    command = [sys.executable, "-m", "pip", "install", "--quiet", *options, source]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         reason = (done.stderr.strip().splitlines() or ["pip failed"])[-1]

@@ -14,27 +14,24 @@ from booktools.chapters.edition import Edition
 NAME = "attention-notebooks.zip"
 SOLUTIONS = "solutions"  # The one notebook that is no page.
 _README = Path(__file__).with_name("archive-readme.txt")
-# A saved notebook installs the wheel of its own release, so these addresses must last.
-PAST_VERSIONS = ("0.2.0", "0.3.0")
-
-
-def _version(root: Path) -> str:
-    return tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+_POINTER = "library.txt"  # For pip. Its address lasts, while the wheel's has the version in it.
 
 
 def wheel_name(root: Path) -> str:
-    return f"attnlib-{_version(root)}-py3-none-any.whl"
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    return f"attnlib-{project['version']}-py3-none-any.whl"
 
 
-def _build_wheels(root: Path, folder: Path) -> None:
-    """Today's library under each version, since pip refuses a wheel that belies its name."""
-    project, today = (root / "pyproject.toml").read_text("utf-8"), _version(root)
+def pointer_url(edition: Edition) -> str:
+    return edition.site_url and f"{edition.site_url}/notebooks/{_POINTER}"
+
+
+def _build_wheel(root: Path, folder: Path) -> None:
+    """From a copy, which leaves an editor's stray files behind."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         shutil.copytree(root / "src", "src", ignore=shutil.ignore_patterns(".*", "*~"))
-        for version in (*PAST_VERSIONS, today):
-            renamed = project.replace(f'version = "{today}"', f'version = "{version}"')
-            Path("pyproject.toml").write_text(renamed, "utf-8")
-            build_wheel(str(folder))
+        shutil.copyfile(root / "pyproject.toml", "pyproject.toml")
+        build_wheel(str(folder))
 
 
 def publish(edition: Edition) -> None:
@@ -44,7 +41,9 @@ def publish(edition: Edition) -> None:
         if path.stem not in (*current, SOLUTIONS):  # Its chapter has been removed.
             path.unlink()
     shutil.copytree(built, downloads, dirs_exist_ok=True)
-    _build_wheels(edition.root, downloads)
+    _build_wheel(edition.root, downloads)
+    if edition.site_url:
+        (downloads / _POINTER).write_text(f"{edition.site_url}/notebooks/{wheel}\n", "utf-8")
     paths = [*sorted(downloads.glob("*.ipynb")), downloads / wheel]
     files = {path.name: path.read_bytes() for path in paths}
     files["README.txt"] = _README.read_text().format(wheel=wheel).encode()

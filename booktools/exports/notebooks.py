@@ -10,7 +10,7 @@ from nbformat.v4 import new_markdown_cell, new_notebook
 from booktools.chapters.contents import parts
 from booktools.chapters.edition import Edition
 from booktools.chapters.parameters import parameters_of
-from booktools.exports.archive import SOLUTIONS, wheel_name
+from booktools.exports.archive import SOLUTIONS, pointer_url, wheel_name
 from booktools.exports.cells import Cells, folded_cell, has_class
 from booktools.exports.links import Links, anchor
 from booktools.exports.markdown import Markdown
@@ -87,8 +87,7 @@ class Exporter:
 def _setup_code(edition: Edition) -> str:
     """It installs a file or an address, never a name: the name on PyPI is not ours."""
     definition = (edition.root / "book/_templates/setup_cell.py").read_text("utf-8")
-    folder_url = edition.site_url and f"{edition.site_url}/notebooks"
-    call = f"_set_up({wheel_name(edition.root)!r}, {folder_url!r})"
+    call = f"_set_up({wheel_name(edition.root)!r}, {pointer_url(edition)!r})"
     return f"{definition}\n\n{call}\nfrom attnlib.notebook import check_parameters, show_text"
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from attnlib._display.claims import Claims
+from attnlib._display.editions import explain_failures
 from attnlib._display.parameters import check_parameters
 from attnlib._display.prose import show_text
 from attnlib._display.tables import Table
@@ -24,6 +25,8 @@ __all__ = [
 ]
 
 _Item = TypeVar("_Item")
+
+explain_failures()  # Each notebook's set-up cell imports this module.
 
 
 def show_source(function: Callable[..., Any], name: str | None = None) -> None:

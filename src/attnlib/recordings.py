@@ -16,9 +16,9 @@ def load(name: str) -> dict[str, Any]:
 
     Args:
         name: ``"distilgpt2"`` has ``q`` and ``k``, each ``[layer, head, token, d_k]``, and
-            ``tokens``. ``"heads"`` has ``models``, a list in which each entry holds the fields
-            of a `Diagnosis` under ``trained`` and ``fresh``. ``"perplexity"`` has GPT-2's
-            ``perplexities`` when its scores are multiplied by each of ``factors``.
+            ``tokens``. ``"heads"`` has ``models``, a list in which each entry holds the first
+            six fields of a `Diagnosis` under ``trained`` and ``fresh``. ``"perplexity"`` has
+            GPT-2's ``perplexities`` when its scores are multiplied by each of ``factors``.
             ``"real-text"`` has the ``trials`` of the language model in the chapter on transformers.
             ``"watching"`` has the ``logs`` of the chapter on watching, and what it ``printed``.
 

@@ -13,7 +13,7 @@ from attnlib._core.stable_softmax import softmax_in_place
 
 __all__ = ["Batch", "adam", "draw_batch", "initial_weights", "loss_and_gradients", "train"]
 
-_D_MODEL, _N_KEYS, _D_V, _LIKENESS = 16, 8, 8, 0.9
+_D_MODEL, _N_KEYS, _MATCHES, _D_V, _LIKENESS = 16, 8, 4, 8, 0.9
 
 
 class Batch(NamedTuple):
@@ -32,17 +32,15 @@ class Batch(NamedTuple):
     target: Array
 
 
-def draw_batch(size: int, *, rng: np.random.Generator, matches: int = 4) -> Batch:
-    """Draw float32 examples in which ``matches`` of the 8 keys are noisy copies of the query."""
+def draw_batch(size: int, *, rng: np.random.Generator) -> Batch:
+    """Draw float32 examples in which 4 of the 8 keys are noisy copies of the query."""
     check.generator(rng)
     check.integer("size", size, least=1)
-    if check.integer("matches", matches, least=1) > _N_KEYS:
-        raise ValueError(f"matches must be at most {_N_KEYS}, got {matches}")
     x = rng.standard_normal((size, _D_MODEL), np.float32)
     y = rng.standard_normal((size, _N_KEYS, _D_MODEL), np.float32)
-    y[:, :matches] = _LIKENESS * x[:, None] + (1 - _LIKENESS**2) ** 0.5 * y[:, :matches]
+    y[:, :_MATCHES] = _LIKENESS * x[:, None] + (1 - _LIKENESS**2) ** 0.5 * y[:, :_MATCHES]
     values = rng.standard_normal((size, _N_KEYS, _D_V), np.float32)
-    return Batch(x, y, values, values[:, :matches].mean(axis=1))
+    return Batch(x, y, values, values[:, :_MATCHES].mean(axis=1))
 
 
 def initial_weights(d_k: int, *, rng: np.random.Generator) -> tuple[Array, Array]:

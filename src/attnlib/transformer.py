@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from autograd import extend, grad  # type: ignore[import-untyped]
 
-from attnlib import training
 from attnlib._core import checks as check
 from attnlib._core.checks import Array
+from attnlib.training import adam
 
 __all__ = ["draw_sequences", "evaluate", "initial_model", "train"]
 
@@ -29,12 +29,12 @@ def draw_sequences(count: int, *, rng: np.random.Generator) -> Array:
     return np.take_along_axis(shuffled, np.arange(LENGTH + 1) % periods, axis=1)
 
 
-def initial_model(d_k: int, *, rng: np.random.Generator, std: float | None = None) -> Model:
+def initial_model(d_k: int, *, rng: np.random.Generator) -> Model:
     """Draw the float32 matrices of a model of width 32, with one head in each of two layers.
 
     The embeddings ``"token"`` and ``"position"`` have entries of variance 1. The matrices
     ``"Q1"``, ``"K1"``, ``"V1"``, ``"Q2"``, ``"K2"``, ``"V2"`` and ``"out"`` have variance 1/32,
-    so that queries and keys have variance 1. With ``std``, all have that standard deviation.
+    so that queries and keys have variance 1.
     """
     check.generator(rng)
     widths = {"Q": check.integer("d_k", d_k, least=1), "K": d_k, "V": D_MODEL}
@@ -42,8 +42,6 @@ def initial_model(d_k: int, *, rng: np.random.Generator, std: float | None = Non
     shapes |= {name + layer: (D_MODEL, widths[name]) for layer in "12" for name in widths}
     shapes["out"] = (D_MODEL, VOCABULARY)
     stds = dict.fromkeys(shapes, D_MODEL**-0.5) | {"token": 1.0, "position": 1.0}
-    if std is not None:
-        stds = dict.fromkeys(shapes, check.positive("std", std))
     return {name: stds[name] * rng.standard_normal(shapes[name], np.float32) for name in shapes}
 
 
@@ -104,7 +102,7 @@ def train(
         tokens = draw_sequences(BATCH, rng=rng)
         return cross_entropy(forward(model, tokens[:, :-1], scale, qk_norm)[0], tokens)
 
-    return adam(loss, model, rate, steps)
+    return descend(loss, model, rate, steps)
 
 
 def forward(model: Model, tokens: Array, scale: float, qk_norm: bool) -> Any:
@@ -121,8 +119,8 @@ def forward(model: Model, tokens: Array, scale: float, qk_norm: bool) -> Any:
     return project(normalise(x), model["out"]), heads
 
 
-def adam(loss: Any, model: Model, rate: float, steps: int) -> Iterator[Model]:
-    updates = {name: training.adam(betas=(0.9, 0.95)) for name in model}
+def descend(loss: Any, model: Model, rate: float, steps: int) -> Iterator[Model]:
+    updates = {name: adam(betas=(0.9, 0.95)) for name in model}
     for step in range(1, steps + 1):
         gradient = grad(loss)(model)
         length = math.sqrt(sum(np.vdot(g, g) for g in gradient.values()))

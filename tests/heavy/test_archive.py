@@ -16,14 +16,17 @@ import nbformat
 import pytest
 
 from booktools.exports import archive
-from tests.support import ROOT
+from tests.support import ROOT, install
 from tests.tools.tiny_book import TinyBook, figure
 
-# From github.com/googlecolab/backend-info.
+# From github.com/googlecolab/backend-info, where Python is 3.13.
 COLAB = """ipython==7.34.0 ipykernel==6.17.1 traitlets==5.7.1 psutil==5.9.5 numpy==2.1.3
-matplotlib==3.10.0 jupyter_client==7.4.9 nbclient"""
+matplotlib==3.10.0 jupyter_client==7.4.9 nbclient pip"""
 
-pytestmark = pytest.mark.skipif(sys.version_info >= (3, 13), reason="Colab's pins need its Python")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.version_info >= (3, 14), reason="Colab's pins need its Python"),
+]
 
 
 def pip(tools, *arguments):
@@ -34,8 +37,8 @@ def pip(tools, *arguments):
 def tools(tmp_path_factory):
     """What Colab has."""
     folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder, with_pip=True)
-    pip(folder / "bin", "install", "--no-compile", *COLAB.split())
+    venv.create(folder, symlinks=True)
+    install(folder / "bin/python", *COLAB.split()).check_returncode()
     return folder / "bin"
 
 
@@ -54,6 +57,11 @@ def run_all(tools):
 def assert_drawn(outputs):
     assert not [output for output in outputs if output.output_type == "error"]
     assert any("image/png" in output.get("data", {}) for output in outputs)
+
+
+def of_an_older_edition(path):
+    text = path.read_text(encoding="utf-8")
+    return text.replace(archive.wheel_name(ROOT), "attnlib-0.1.0-py3-none-any.whl")
 
 
 def test_a_notebook_installs_the_wheel_beside_it(site, tools, run_all, tmp_path):
@@ -83,27 +91,32 @@ def test_a_lone_notebook_uses_the_site_or_says_what_it_needs(run_all, tmp_path):
         address = f"http://127.0.0.1:{server.server_port}"
         book.chapters_run(SITE_URL=f"{address}/")
         urlretrieve(f"{address}/notebooks/second.ipynb", lone)
+        lone.write_text(of_an_older_edition(lone), encoding="utf-8")  # Its wheel is gone.
         outputs = run_all(lone)
         server.shutdown()
-    assert outputs[0].text.startswith(f"Installing {address}/notebooks/attnlib-")
+    assert outputs[0].text.startswith(f"Installing {address}/notebooks/library.txt")
     assert_drawn(outputs)
 
 
-@pytest.mark.parametrize("version", archive.PAST_VERSIONS)
-def test_an_old_wheels_address_gives_a_working_library(site, tools, run_all, tmp_path, version):
-    wheel = shutil.copy(site / f"notebooks/attnlib-{version}-py3-none-any.whl", tmp_path)
-    text = (site / "notebooks/index.ipynb").read_text(encoding="utf-8")
-    saved = text.replace(archive.wheel_name(ROOT), os.path.basename(wheel))
-    (tmp_path / "index.ipynb").write_text(saved, encoding="utf-8")
-    assert_drawn(run_all(tmp_path / "index.ipynb"))
+def test_an_old_notebook_that_fails_says_how_to_get_the_new_one(site, run_all, tmp_path):
+    shutil.copy(site / "notebooks" / archive.wheel_name(ROOT), tmp_path)
+    notebook = nbformat.read(ROOT / "tests/stored/workshop.ipynb", 4)
+    today = nbformat.reads(of_an_older_edition(site / "notebooks/index.ipynb"), 4)
+    for set_up in (today, notebook):  # The first installs the later wheel beside it.
+        first = next(cell.source for cell in set_up.cells if cell.cell_type == "code")
+        cells = map(nbformat.v4.new_code_cell, [first, "1", "from attnlib import gone"])
+        nbformat.write(nbformat.v4.new_notebook(cells=list(cells)), tmp_path / "old.ipynb")
+        *_, fine, error, advice = run_all(tmp_path / "old.ipynb")
+        assert fine.data["text/plain"] == "1" and error.ename == "ImportError"
+        assert "from edition 0." in advice.text and "Download the notebook" in advice.text
 
 
-def test_an_upgrade_of_what_is_already_imported_asks_for_a_restart(site, tools, run_all, tmp_path):
-    pip(tools, "install", "--no-compile", "numpy==1.26.4")
+def test_an_upgrade_of_what_is_already_imported_asks_for_a_restart(site, run_all, tmp_path):
     shutil.copy(site / "notebooks" / archive.wheel_name(ROOT), tmp_path)
     notebook = nbformat.read(site / "notebooks/index.ipynb", 4)
     set_up = next(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    notebook.cells = list(map(nbformat.v4.new_code_cell, ["import numpy", set_up, set_up]))
+    upgrade = "import numpy\n%pip install --quiet --no-compile numpy==2.2.6"
+    notebook.cells = list(map(nbformat.v4.new_code_cell, [upgrade, set_up, set_up]))
     nbformat.write(notebook, tmp_path / "index.ipynb")
     errors = [o.traceback[0] for o in run_all(tmp_path / "index.ipynb") if "traceback" in o]
     assert len(errors) == 2 and all("Restart the kernel" in error for error in errors)

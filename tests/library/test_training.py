@@ -97,8 +97,8 @@ def test_a_small_start_stands_in_for_the_division_under_adafactor(rng, optimizer
 
 
 def test_matching_keys_differ_from_the_rest_only_in_their_likeness_to_the_query(rng):
-    batch = draw_batch(5000, rng=rng, matches=3)
+    batch = draw_batch(5000, rng=rng)
     likeness = np.mean(batch.x[:, None] * batch.y, axis=(0, 2))
     # Each mean has 80,000 terms, and so a standard error of 0.005 at most.
-    assert_allclose(likeness, [0.9] * 3 + [0] * 5, atol=0.025)
+    assert_allclose(likeness, [0.9] * 4 + [0] * 4, atol=0.025)
     assert_allclose(np.mean(batch.y**2, axis=(0, 2)), 1, atol=0.025)

@@ -30,12 +30,11 @@ def test_each_sequence_repeats_three_to_six_different_tokens(rng):
         assert_array_equal(row[period:], row[:-period])
 
 
-@pytest.mark.parametrize(("std", "expected"), [(None, 1), (0.02, 0.02 * 32**0.5)])
-def test_the_spread_of_fresh_queries_and_keys(rng, std, expected):
-    model = initial_model(256, rng=rng, std=std)
+def test_the_spread_of_fresh_queries_and_keys(rng):
+    model = initial_model(256, rng=rng)
     _, q, k = evaluate(model, draw_sequences(64, rng=rng), scale=1)
     assert q.shape == k.shape == (2, 64, 12, 256)
-    assert_allclose([q.std(), k.std()], expected, rtol=0.05)
+    assert_allclose([q.std(), k.std()], 1, rtol=0.05)
 
 
 def test_a_model_that_guesses_has_the_loss_of_chance(rng):

@@ -123,10 +123,8 @@ def test_a_change_to_the_project_reinstalls_nothing_else(clone):
     assert clone.versions("pinned", "book") == [1, 2]
 
 
-def test_an_environment_of_the_first_release_is_kept_and_needs_no_download(clone):
+def test_what_is_already_installed_is_kept_and_needs_no_download(clone):
     clone.pip("install", "pinned==1", "mine==1", "book==1")
-    clone.write(".venv/installed-requirements", "3f" * 32)
-    clone.write(".venv/installing", "")
     clone.write("pyproject.toml", PROJECT.format(2))
     for wheel in clone.wheels.glob("pinned-*"):
         wheel.unlink()

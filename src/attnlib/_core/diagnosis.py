@@ -37,8 +37,7 @@ class Diagnosis:
         max_score: The largest visible score.
         saturated_share: The share of rows whose largest weight is above 0.99.
         median_jacobian_norm: The median of `jacobian_norm` over rows.
-        first_key_share: The mean weight of the first key that a row sees. It is high in a sink,
-            and NaN if a `Diagnosis` is made from the first six fields alone.
+        first_key_share: The mean weight of the first key that a row sees. It is high in a sink.
     """
 
     score_std: Array
@@ -47,11 +46,7 @@ class Diagnosis:
     max_score: Array
     saturated_share: Array
     median_jacobian_norm: Array
-    first_key_share: Array = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        if self.first_key_share is None:
-            object.__setattr__(self, "first_key_share", np.full(np.shape(self.entropy), np.nan))
+    first_key_share: Array
 
     def __repr__(self) -> str:
         return text_grid(as_lines(self))

@@ -5,15 +5,8 @@ from numpy.typing import ArrayLike
 
 from attnlib._core.checks import Array
 from attnlib._core.inputs import checked, finished
-from attnlib._core.scores import Options, score
+from attnlib._core.scores import score
 from attnlib._core.stable_softmax import softmax_in_place
-
-
-def attend(q: Array, k: Array, v: Array, options: Options) -> Array:
-    """Every query's weighted average of the values."""
-    scores = score(q, k, options)
-    weights = softmax_in_place(scores)  # [queries, keys]: rows sum to 1
-    return weights @ v  # [queries, d_v]
 
 
 @np.errstate(all="ignore")  # `score` reports the overflow that matters.
@@ -70,4 +63,5 @@ def attention(
         array([[15.]])
     """
     (q, k, v), options = checked({"q": q, "k": k, "v": v}, scale, mask, bias, causal, softcap)
-    return finished(attend(q, k, v, options), options)
+    weights = softmax_in_place(score(q, k, options))  # [queries, keys]: rows sum to 1
+    return finished(weights @ v, options)
