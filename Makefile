@@ -7,8 +7,9 @@ export PYODIDE_URL ?=
 
 # Paths stay relative, so that the clone's folder may have any name.
 BIN := .venv/bin
-# The two test processes fill the cores, so threads within them would only get in the way.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Tests often wait for a browser, a kernel or a download, so it takes three processes to fill two
+# cores. Threads within them would only get in the way.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder
 export PYTHONUTF8 := 1
 export JUPYTER_PREFER_ENV_PATH := 1
 

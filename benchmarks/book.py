@@ -7,18 +7,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
-import nbformat
+import psutil
 from nbclient import NotebookClient
 
 from attnlib.notebook import Table
-from benchmarks import release
+from benchmarks import memory, release
 from booktools.chapters.contents import pages
 
 EDITED = "book/scaling.md"
-COST = """import time
-peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) // 1024
-print(f"{time.process_time():.1f} {peak}")"""
 
 
 def build(root: Path) -> float:
@@ -39,9 +37,12 @@ def chapters(root: Path) -> Table:
     """Each chapter alone in a kernel, as a reader would run it."""
     rows = []
     for page in (page for page in pages(root) if page.is_chapter):
-        page.notebook.cells.append(nbformat.v4.new_code_cell(COST))
-        last = NotebookClient(page.notebook).execute().cells[-1].outputs[0]
-        rows.append([page.name, *last.text.split()])
+        client: Any = NotebookClient(page.notebook)
+        with client.setup_kernel(), memory.watched(pid := client.km.provisioner.pid) as peak:
+            for index, cell in enumerate(page.notebook.cells):
+                client.execute_cell(cell, index)
+            seconds = sum(psutil.Process(pid).cpu_times()[:2])
+        rows.append([page.name, f"{seconds:.1f}", f"{peak():.0f}"])
     return Table(["chapter", "processor seconds", "peak MiB"], rows)
 
 

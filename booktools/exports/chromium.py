@@ -6,6 +6,7 @@ import sys
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+FLAGS += ["--disable-gpu", "--disable-software-rasterizer"]  # Imitating a GPU is slower than none.
 
 
 def find() -> str:

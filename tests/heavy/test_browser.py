@@ -16,6 +16,8 @@ from playwright.sync_api import expect
 from tests.heavy.conftest import WIDTHS
 from tests.support import CHAPTERS, PAGES, article, page_name
 
+pytestmark = pytest.mark.slow
+
 OVERFLOWING = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1)"
 BROKEN_WORDS = """terms => terms.flatMap(term => {
     const walker = document.createTreeWalker(term, NodeFilter.SHOW_TEXT), broken = [];
@@ -29,6 +31,23 @@ BROKEN_WORDS = """terms => terms.flatMap(term => {
     }
     return broken;
 })"""
+
+# Axe would measure the same few contrasts of highlighted code thousands of times.
+ONE_TOKEN_OF_EACH_COLOUR = """blocks => {
+    const seen = new Set(), repeats = [];
+    for (const block of blocks.filter(block => block.checkVisibility())) {
+        let behind = "";
+        for (let box = block; box; box = box.parentElement) {
+            behind += getComputedStyle(box).backgroundColor;
+        }
+        for (const token of block.querySelectorAll("span:not(:has(*))")) {
+            const kind = [token.className, /\\w\\w/.test(token.textContent), behind].join();
+            seen.has(kind) ? repeats.push(token) : seen.add(kind);
+        }
+    }
+    repeats.forEach(token => token.replaceWith(token.textContent));
+    blocks.forEach(block => block.normalize());
+}"""
 
 
 def file_at(address):
@@ -121,6 +140,7 @@ def barriers(tab):
     options = {"resultTypes": ["violations"], "preload": False}  # Disk forbids its fetches.
     # MathJax's thousands of elements would take most of the time, even when excluded.
     tab.eval_on_selector_all("mjx-container", "all => all.forEach(m => m.textContent = 'x')")
+    tab.eval_on_selector_all("article .highlight pre", ONE_TOKEN_OF_EACH_COLOUR)
     context = {"include": ["article.bd-article"], "exclude": ["mjx-container"]}
     found = Axe().run(tab, context=context, options=options).response["violations"]
     serious = [v for v in found if v["impact"] in ("serious", "critical")]
@@ -141,21 +161,25 @@ CHECKS = (
 )
 
 
-@pytest.mark.parametrize("device", WIDTHS)
 @pytest.mark.parametrize("page", PAGES, ids=page_name)
-def test_page(visit, page, device):
-    """One load serves every check. The phone is dark, so that both themes are seen."""
-    with visit(f"book/{page.name}.html", device, dark=device == "phone") as tab:
+def test_page(visit, page):
+    """One load serves every check at both widths. The phone is dark, so both themes are seen."""
+    first, last = [*WIDTHS][:: 1 if PAGES.index(page) % 2 else -1]
+    with visit(f"book/{page.name}.html", first) as tab:
         tab.add_style_tag(content="* { transition: none !important; }")
         tab.wait_for_selector("html.settled")
         tab.eval_on_selector_all(".toggle-hidden .toggle-button", "all => all.map(b => b.click())")
-        tab.evaluate(
-            "async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame) }"
-        )
         # Axe is slow, so pages take turns to meet it on either device. It empties the formulas.
-        checks = [*CHECKS, *[barriers] * (device == [*WIDTHS][PAGES.index(page) % 2])]
-        faults = {check.__name__: found for check in checks if (found := check(tab))}
-        assert not faults, str(faults)
+        for device, checks in {first: CHECKS, last: [*CHECKS, barriers]}.items():
+            tab.set_viewport_size({"width": WIDTHS[device], "height": 800})
+            theme = "dark" if device == "phone" else "light"
+            tab.emulate_media(color_scheme=theme)
+            expect(tab.locator("html")).to_have_attribute("data-theme", theme)
+            tab.evaluate(
+                "async () => { for (const _ of 'abc') await new Promise(requestAnimationFrame) }"
+            )
+            faults = {check.__name__: found for check in checks if (found := check(tab))}
+            assert not faults, f"{device}: {faults}"
 
 
 @pytest.mark.parametrize("device", WIDTHS)

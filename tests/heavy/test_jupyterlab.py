@@ -16,6 +16,8 @@ from playwright.sync_api import expect
 from booktools.exports.lab import refresh
 from tests.support import PAGES, article
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
 }

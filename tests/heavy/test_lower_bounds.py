@@ -6,7 +6,6 @@ kept, because that PyTorch is a download of several gigabytes.
 
 import json
 import os
-import re
 import site
 import subprocess
 import sys
@@ -18,7 +17,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tests.support import ROOT
+from tests.support import ROOT, install
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 OLDEST_PYTHON = PROJECT["requires-python"] == ">={}.{}".format(*sys.version_info)
@@ -47,17 +46,14 @@ def run(*command):
 
 
 def python_with(bounds, folder, extra=""):
-    """Install attnlib as a user does, beside exactly these versions."""
+    """Install attnlib beside exactly these versions."""
     python = folder / "bin/python"
     if not python.exists():
         venv.create(folder, symlinks=True)
     pins = [f"{name}=={version}" for name, version in bounds.items()]
-    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
-    done = run(*pip, f"--only-binary={','.join(bounds)}", f".{extra}", *pins)
-    # An index that cannot be reached lists no versions, and that is a failure.
-    absent = re.search(r"requirement (\S+==\S+) .*\(from versions: \d", done.stderr)
-    if absent and not OLDEST_PYTHON:
-        pytest.skip(f"{absent[1]} has no wheel for Python {sys.version.split()[0]}")
+    done = install(python, *(f"--only-binary={name}" for name in bounds), f".{extra}", *pins)
+    if "wheels" in done.stderr and done.returncode and not OLDEST_PYTHON:
+        pytest.skip(f"a lower bound has no wheel for Python {sys.version.split()[0]}")
     assert done.returncode == 0, done.stderr
     used = json.loads(run(python, "-c", BORROWING + VERSIONS, *bounds).stdout)
     assert {name: Version(Version(v).public) for name, v in used.items()} == bounds

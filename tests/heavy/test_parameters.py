@@ -1,6 +1,6 @@
 """Each notebook, as it is downloaded, runs untouched and at the ends of its parameters' ranges.
 
-SAMPLES="lowest highest ends 7" chooses other values, and --basetemp=FOLDER keeps their figures.
+SAMPLES="ends 7" chooses other values, and --basetemp=FOLDER keeps their figures.
 "ends" takes each parameter from one end or the other, and a number also takes values from inside.
 """
 
@@ -14,6 +14,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from benchmarks import memory
 from booktools.chapters.parameters import parameter_cell, parameters_of
 from booktools.chapters.runner import ONE_THREAD
 from tests.support import CHAPTERS, figures_outside_solutions, page_name
@@ -21,22 +22,29 @@ from tests.workshop.boxes import SNIPPETS, in_the_page
 
 pytestmark = pytest.mark.slow
 
-SAMPLES = os.environ.get("SAMPLES", "lowest ends").split()
-PEAK_MEBIBYTES = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024"
+SAMPLES = os.environ.get("SAMPLES", "lowest highest").split()
+# The build has drawn these very figures.
+UNDRAWN = "from attnlib._display import figures; figures.render = lambda *_: b''"
+DRAWN = "import importlib, attnlib._display.figures as figures; importlib.reload(figures)"
 
 
 @pytest.mark.parametrize("page", CHAPTERS, ids=page_name)
 def test_run_all_untouched_and_then_with_other_values(site, tmp_path, page):
     """One new kernel serves all of a chapter's runs, as it does for a reader."""
     client = NotebookClient(nbformat.v4.new_notebook(), timeout=900)
-    with client.setup_kernel(cwd=tmp_path, env=os.environ | ONE_THREAD):
-        untouched_it_says_what_the_site_says_and_no_more(site, page, client)
+    with (
+        client.setup_kernel(cwd=tmp_path, env=os.environ | ONE_THREAD),
+        memory.watched(client.km.provisioner.pid) as peak,
+    ):
+        if "[slow]" not in page.text:  # The build has spent long on these values already.
+            run_all(client, notebook_of(UNDRAWN))
+            untouched_it_says_what_the_site_says_and_no_more(site, page, client)
+            run_all(client, notebook_of(DRAWN))
         for sample in SAMPLES if parameters_of(page) else []:
             run_all(client, notebook_of("%reset -f"))
             (folder := tmp_path / sample).mkdir()
             with_other_values_it_shows_numbers(site, page, client, sample, folder)
-        run_all(client, peak := notebook_of(PEAK_MEBIBYTES))
-    assert float(said(peak.cells[0])) < 1024
+    assert peak() < 1024
 
 
 def notebook_of(code):
@@ -101,7 +109,7 @@ def value(parameter, sample, rng):
 def with_other_values_it_shows_numbers(site, page, client, sample, folder):
     rng = random.Random(f"{page.name} {sample}")
     values = {name: value(p, sample, rng) for name, p in parameters_of(page).items()}
-    if page.name == "transformer":  # More runs only repeat the same work.
+    if page.name == "transformer":  # More runs only repeat the work, and the book has the most.
         values["RUNS"] = 1
     print(values)
     notebook = nbformat.read(site / f"notebooks/{page.name}.ipynb", 4)

@@ -12,6 +12,8 @@ from pypdf import PdfReader
 from benchmarks import runtime
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 SOLUTION = (ROOT / "tests/workshop/solution.py").read_text().split("\n\n\n")[1:]
 STARTING = {"timeout": 90_000}
 # Readers' browsers hold answers under these names, so every edition must still find them.

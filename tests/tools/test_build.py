@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -48,10 +49,11 @@ def book(built_once):
     ],
     ids=["claim", "warning", "value", "link", "label twice", "figure twice", "figure's name"],
 )
-def test_a_fault_fails_the_build_twice_and_leaves_the_last_good_site(book, page, body, message):
+def test_a_fault_fails_the_build_and_leaves_the_last_good_site(book, page, body, message):
     before = book.products()
     book.write(page, body)
-    for _ in range(2):
+    # Only a chapter's results outlast a build, so only a fault in them could pass a second time.
+    for _ in range(2 if "{code-cell}" in body and "both have" not in message else 1):
         result = book.build()
         assert result.returncode == 1 and message in result.stderr
         assert f"{page}.md" in result.stderr and "booktools/" not in result.stderr
@@ -71,7 +73,12 @@ def test_only_changed_code_runs_again(book):
     assert book.chapters_run() == []
     assert "New words" in (page := book.read("html/book/second.html")) and "42" in page
     book.append("src/attnlib/experiments.py", "# An edit.\n")
+    book.write("second", cell("from attnlib import watch"))
     assert book.chapters_run() == ["index", "second"]
+    for name in ("_watch/watching", "_audit/auditing"):
+        book.append(f"src/attnlib/{name}.py", "# An edit.\n")
+    assert book.chapters_run() == ["second"]  # Only the chapter that uses them.
+    assert not re.search("attnlib/_(watch|audit)/", book.read("html/notebooks/attnlib.js"))
 
 
 def test_installing_a_package_runs_every_chapter_again_unless_it_is_the_browsers(book, tmp_path):

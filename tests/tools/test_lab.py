@@ -59,7 +59,7 @@ def notebook(*sources, **extra):
         (notebook("a\nb", metadata={"editable": False}), True),
         (notebook("a\nb").replace("{", '{"metadata": {"rise": {"theme": "sky"}}, ', 1), True),
     ],
-    ids="run changed added deleted attached folded slide tagged locked themed".split(),
+    ids=["run", "changed", "added", "deleted", "picture", "fold", "slide", "tag", "lock", "theme"],
 )
 def test_running_is_not_editing(tmp_path, saved, kept):
     original, copy = tmp_path / "a.ipynb", tmp_path / "notebooks/a.ipynb"
