@@ -13,6 +13,7 @@ from booktools.chapters.sources import Page, tags_of
 from booktools.exports.markdown import Markdown, as_code, fenced, folded, with_values
 
 _FOLDED = {"jupyter": {"source_hidden": True}}
+_AFTER_A_CHANGE = "# After a change, choose Run All Cells, so that the folded cells run too.\n"
 _ANSWER = "*Double-click here and press Enter to write your answer.*"
 
 
@@ -90,12 +91,14 @@ class Cells:
             if left_out.cell_type == "code" and tags_of(left_out) & {"remove-cell", "remove_cell"}:
                 self._add(folded_cell(f"# Show the code\n{left_out.source}"))
         cell, outputs, self._reached = cells[index], self._outputs(node), index
+        sets_parameters = "parameters" in tags_of(cell) and parameters_of(self._page)
         if tags_of(cell) & {"hide-input", "hide-cell"}:
             prompt = cell.metadata.get("mystnb", {}).get("code_prompt_show", "Show the code")
             self._add(folded_cell(f"# {prompt}\n{cell.source}", outputs))
         else:
-            self._add(new_code_cell(cell.source, outputs=outputs))
-        if "parameters" in tags_of(cell) and parameters_of(self._page):
+            advice = _AFTER_A_CHANGE if sets_parameters else ""
+            self._add(new_code_cell(advice + cell.source, outputs=outputs))
+        if sets_parameters:
             self._add(folded_cell(_parameter_check(self._page)))
         for caption in node.findall(nodes.caption):
             self._add_text(self._caption(caption))

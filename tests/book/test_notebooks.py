@@ -77,6 +77,7 @@ def test_claims_are_checked_before_the_reader_is_invited_to_type(site, page):
     marks = ["check_parameters(globals()", "claims.report()", "## Try this", "### Exercise"]
     places = [next(i for i, text in enumerate(sources) if mark in text) for mark in marks]
     assert places == sorted(places)
+    assert "Run All" in sources[places[0] - 1]  # The cell of parameters.
     assert not any(re.search(r"^\s*assert ", text, re.MULTILINE) for text in sources)
 
 

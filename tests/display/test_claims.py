@@ -132,3 +132,26 @@ def test_no_result_is_shown_while_a_parameter_stands_refused(monkeypatch, displa
     check_parameters(names, RULES)
     assert "is spelt `D_K`" in displayed[-1]["text/markdown"]
     show()
+
+
+def test_a_failed_claim_shows_the_cases_that_failed():
+    claims = Claims()
+    claims.holds("All pass.", [True, True, True], ["a", "b", "c"])
+    claims.holds("One fails.", [True, False, True], ["a", "b", "c"])
+    assert "All pass. (a; c)" in repr(claims) and "One fails. (b)" in repr(claims)
+
+
+def test_a_check_that_is_run_again_replaces_its_verdict():
+    claims = Claims()
+    for condition in (False, True):
+        claims.holds("It is so.", condition, "1")
+    assert repr(claims) == "The claim holds.\n✓ It is so. (1)"
+
+
+def test_no_zero_has_a_sign(displayed):
+    given, shown = "-0.00, -0. -0% -0.01 -05 1e-05 2-0", "0.00, 0. 0% -0.01 -05 1e-05 2-0"
+    claims = Claims()
+    claims.holds("It is so.", True, given)
+    show_text(given)
+    assert all(shown in str(one) for one in (claims, Table(["a"], [[given]]), displayed))
+    assert "-0.00" not in f"{claims}{Table(['a'], [[given]])}{displayed}"

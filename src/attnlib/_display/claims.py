@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from attnlib._display.labels import as_html
+from attnlib._display.labels import as_html, unsigned_zeros
 from attnlib._display.refusal import require_accepted_parameters
 
 STANDARD_ERRORS = 5
@@ -32,16 +32,23 @@ class Claims:
 
     def __init__(self) -> None:
         require_accepted_parameters()
-        self._claims: list[_Claim] = []
+        self._claims: dict[str, _Claim] = {}  # By sentence, so a cell can be run again.
 
-    def holds(self, sentence: str, condition: ArrayLike, measured: str) -> None:
-        """The claim holds if every entry of ``condition`` is true. ``measured`` is shown too."""
+    def holds(self, sentence: str, condition: ArrayLike, measured: str | list[str]) -> None:
+        """The claim holds if every entry of ``condition`` is true. ``measured`` is shown too.
+
+        Of a list with a text for each entry, it shows those that fail, or else the first and last.
+        """
         condition = np.asarray(condition)
         if condition.dtype != bool and condition.size:
             raise TypeError(f"condition must be true or false, got {condition.dtype}: {sentence}")
         if not condition.size:
             measured = "these parameters leave nothing to compare"
-        self._claims.append(_Claim(sentence, bool(condition.size and condition.all()), measured))
+        elif isinstance(measured, list):
+            failed = [text for text, ok in zip(measured, condition.flat, strict=True) if not ok]
+            measured = "; ".join(failed or dict.fromkeys([measured[0], measured[-1]]))
+        holds = bool(condition.size and condition.all())
+        self._claims[sentence] = _Claim(sentence, holds, unsigned_zeros(measured))
 
     def agrees(self, sentence: str, samples: ArrayLike, expected: ArrayLike) -> None:
         """Each mean along the last axis is within five standard errors of ``expected``."""
@@ -59,7 +66,7 @@ class Claims:
         """Display the list. While the book is built, a false claim raises ``AssertionError``."""
         from IPython.display import display
 
-        if "ATTNLIB_STRICT" in os.environ and (false := [c for c in self._claims if not c.holds]):
+        if "ATTNLIB_STRICT" in os.environ and (false := self._false()):
             raise AssertionError(" ".join(f"False: {c.sentence} ({c.measured})" for c in false))
         display(self)
 
@@ -81,14 +88,17 @@ class Claims:
         self.holds(sentence, margin > 0, f"{case}we measure {estimate} {words} {target[worst]:.4g}")
 
     def _verdict(self) -> str:
-        total, false = len(self._claims), sum(not claim.holds for claim in self._claims)
+        total, false = len(self._claims), len(self._false())
         if false:
             verb = "holds" if false == 1 else "hold"
             return f"With these parameters, {false} of the {total} claims no longer {verb}."
         return "The claim holds." if total == 1 else f"All {total} claims hold."
 
+    def _false(self) -> list[_Claim]:
+        return [claim for claim in self._claims.values() if not claim.holds]
+
     def _false_first(self) -> list[_Claim]:
-        return sorted(self._claims, key=lambda claim: claim.holds)
+        return sorted(self._claims.values(), key=lambda claim: claim.holds)
 
     def __repr__(self) -> str:
         lines = (f"{_mark(c)} {c.sentence} ({c.measured})" for c in self._false_first())

@@ -22,6 +22,11 @@ def as_mathtext(text: str) -> str:
     return _D_K.sub(r"\1$d_k$", text).replace("√$d_k$", r"$\sqrt{d_k}$")
 
 
+def unsigned_zeros(text: str) -> str:
+    """Rounding a small negative number leaves "-0.00", which reads as a finding."""
+    return re.sub(r"(?<![\w.)])-(0(?:\.0+)?)(?!\.?\d)", r"\1", text)
+
+
 def plain_number(value: float) -> str:
     """Six digits or the whole part, with an exponent only where the zeros are too many to count."""
     if 1e5 <= abs(value) < 1e15:

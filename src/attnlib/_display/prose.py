@@ -1,5 +1,6 @@
 """Prose that a notebook computes."""
 
+from attnlib._display.labels import unsigned_zeros
 from attnlib._display.refusal import require_accepted_parameters
 
 
@@ -8,4 +9,4 @@ def show_text(*pieces: object) -> None:
     from IPython.display import display
 
     require_accepted_parameters()
-    display({"text/markdown": "".join(map(str, pieces))}, raw=True)
+    display({"text/markdown": unsigned_zeros("".join(map(str, pieces)))}, raw=True)

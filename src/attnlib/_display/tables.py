@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from attnlib._core.diagnosis import Diagnosis, as_lines
 from attnlib._core.text_grid import text_grid
-from attnlib._display.labels import as_html
+from attnlib._display.labels import as_html, unsigned_zeros
 from attnlib._display.refusal import require_accepted_parameters
 
 
@@ -13,7 +13,7 @@ class Table:
 
     def __init__(self, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
         require_accepted_parameters()
-        self._lines = [[str(cell) for cell in row] for row in (header, *rows)]
+        self._lines = [[unsigned_zeros(str(cell)) for cell in row] for row in (header, *rows)]
         if len(lengths := {len(line) for line in self._lines}) > 1:
             raise ValueError(f"every row needs {len(header)} cells, got rows of {sorted(lengths)}")
 
