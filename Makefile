@@ -50,7 +50,7 @@ bench: _env-browser _env-models book ## measure speed and memory
 recordings: _env-models ## measure the real models again, into src/attnlib/data
 	@$(BIN)/python -m booktools.record
 
-real-text: _env-models ## train the language models of chapter 12 again (over an hour on a CPU)
+real-text: _env-models ## train the language models of chapter 12 again (about two hours on a CPU)
 	@$(BIN)/python -m booktools.record real-text
 
 clean: ## delete what was built; notebooks/ and .venv stay

@@ -112,7 +112,7 @@ def real_text() -> dict[str, Any]:
     exec("\n".join(code for _, code in listings(Page(BOOK / "transformer.md"))), names)
     # The text is Python's own, so it differs from version to version.
     versions = {"python": platform.python_version(), "torch": torch.__version__}
-    results = {name: names[name] for name in ("trials", "patient")}
+    results = {name: names[name] for name in ("trials", "powers", "patient")}
     return versions | results | {"letter_pairs": names["letter_pair_loss"]()}
 
 

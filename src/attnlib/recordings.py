@@ -19,7 +19,8 @@ def load(name: str) -> dict[str, Any]:
             ``tokens``. ``"heads"`` has ``models``, a list in which each entry holds the first
             six fields of a `Diagnosis` under ``trained`` and ``fresh``. ``"perplexity"`` has
             GPT-2's ``perplexities`` when its scores are multiplied by each of ``factors``.
-            ``"real-text"`` has the ``trials`` of the language model in the chapter on transformers.
+            ``"real-text"`` has the ``trials`` of the language model in the chapter on
+            transformers, and under ``powers`` those of four more divisors.
             ``"watching"`` has the ``logs`` of the chapter on watching, and what it ``printed``.
 
     Example:

@@ -20,3 +20,14 @@ def test_every_recording_says_where_it_came_from():
 
 def test_they_fit_in_three_megabytes():
     assert sum(path.stat().st_size for path in (ROOT / "src/attnlib/data").iterdir()) < 3e6
+
+
+def test_each_language_models_best_rate_has_a_worse_one_on_either_side():
+    recorded = recordings.load("real-text")
+    groups = [*recorded["trials"].values(), recorded["powers"]]
+    trials = [trial for group in groups for trial in group.values()]
+    assert len(trials) == 10
+    for trial in trials:
+        first, *inside, last = (run["losses"][-1] for run in trial["sweep"])
+        assert min(first, last) > min(inside) == trial["runs"][0]["losses"][-1]
+        assert len(trial["runs"]) == 3
