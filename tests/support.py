@@ -1,10 +1,12 @@
 """Shared by several test files."""
 
+import ast
 import functools
 import subprocess
 import sys
 from dataclasses import astuple
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from bs4 import BeautifulSoup, SoupStrainer
@@ -36,6 +38,19 @@ def article(site, name):
 def figures_outside_solutions(site, page):
     folded = {figure["id"] for figure in article(site, page.name).select(".solution figure")}
     return [figure for figure in page.figures if figure.name not in folded]
+
+
+@functools.cache
+def names_in(chapter, *marks):
+    """A chapter's imports, parameters and functions, after the cells that hold these marks."""
+    (page,) = (page for page in CHAPTERS if page.name == chapter)
+    cells, names = [cell for cell in page.notebook.cells if cell.cell_type == "code"], {}
+    for index, cell in enumerate(cells):
+        tree = ast.parse(cell.source)
+        if index > 1 and not any(mark in cell.source for mark in marks):
+            tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+        exec(compile(tree, page.label, "exec"), names)
+    return SimpleNamespace(**names)
 
 
 def install(python, *arguments):

@@ -19,7 +19,6 @@ __all__ = [
     "Sharpness",
     "gaussian_score_rows",
     "mean_and_error",
-    "query_gradient_norms",
     "score_rows",
     "sharpness",
     "z_score",
@@ -101,23 +100,6 @@ def sharpness(scores: ArrayLike, scale: ArrayLike = 1.0) -> Sharpness:
             p = softmax(np.asfortranarray(scaled) if len(scaled) > scaled.shape[1] else scaled)
             measures[(slice(None), *index, block)] = p.max(axis=-1), entropy(p), jacobian_norm(p)
     return Sharpness(*measures)
-
-
-def query_gradient_norms(
-    d_k: int, n_keys: int, *, scale: float, trials: int, rng: np.random.Generator
-) -> Array:
-    """The length of ``∂L/∂q = scale · Kᵀ J g`` in each trial, with ``g`` standard normal."""
-    _check_sizes(d_k, n_keys, trials, rng)
-    scale = check.number("scale", scale)
-    upstream = rng.standard_normal((trials, n_keys))
-    norms = np.empty(trials)
-    for block, q, keys in _vectors(d_k, n_keys, trials, rng.standard_normal):
-        p = softmax(scale * np.vecdot(q, keys))
-        # J ignores a shift of g. Removing the winner's entry keeps tiny gradients accurate.
-        g = upstream[block] - np.take_along_axis(upstream[block], p.argmax(-1)[:, None], -1)
-        to_scores = p * (g - np.vecdot(p, g)[:, None])
-        norms[block] = np.linalg.norm(scale * to_scores[:, None] @ keys, axis=(1, 2))
-    return norms
 
 
 def mean_and_error(samples: ArrayLike) -> tuple[Array, Array]:

@@ -29,15 +29,10 @@ _Item = TypeVar("_Item")
 explain_failures()  # Each notebook's set-up cell imports this module.
 
 
-def show_source(function: Callable[..., Any], name: str | None = None) -> None:
-    """Display a function's real source, without its docstring.
-
-    With ``name``, display the helper of that name from the function's own module instead.
-    """
+def show_source(function: Callable[..., Any]) -> None:
+    """Display a function's real source, without its docstring."""
     from IPython.display import Markdown, display
 
-    if name is not None:
-        function = getattr(inspect.getmodule(function), name)
     source = inspect.getsource(function)
     definition: Any = ast.parse(source).body[0]
     lines = source.splitlines()

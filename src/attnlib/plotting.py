@@ -1,4 +1,4 @@
-"""The book's look, and the drawing that several chapters share. It computes nothing."""
+"""The book's look, and the drawing that several chapters share."""
 
 import base64
 import os
@@ -32,9 +32,11 @@ __all__ = [
     "arrow",
     "band",
     "flow",
+    "heaps",
     "heatmap",
     "in_triangle",
     "log_axis",
+    "power_axis",
     "shades",
     "show",
     "slider",
@@ -80,6 +82,16 @@ def log_axis(ax: Axes, axis: str, ticks: Sequence[float]) -> None:
     chosen.set_ticks(ticks)
     chosen.set_major_formatter(FuncFormatter(lambda value, _: plain_number(value)))
     chosen.set_minor_locator(NullLocator())
+
+
+def power_axis(ax: Axes) -> None:
+    """Label the x axis as the power of d_k that divides the scores, and shade the square root."""
+    ax.axvspan(0.44, 0.56, color=COLORS["÷ √d_k"], alpha=0.16, linewidth=0)
+    ax.set_xticks([0, 0.5, 1], ["0\nunscaled", "½\n÷ $\\sqrt{d_k}$", "1\n÷ $d_k$"])
+    for tick, color in zip(ax.get_xticklabels(), COLORS.values(), strict=False):
+        tick.set_color(color)
+    ax.tick_params(labelsize=13)
+    ax.set_xlabel("divide by d_k to this power", size=13)
 
 
 def band(
@@ -151,6 +163,16 @@ def in_triangle(p: ArrayLike) -> tuple[Array, Array]:
     """The x and y, in `triangle`, of weights of shape ``[..., 3]``."""
     x, y = np.moveaxis(np.asarray(p) @ _CORNERS, -1, 0)
     return x, y
+
+
+def heaps(ax: Axes, p: ArrayLike, color: str) -> None:
+    """Dots in a corner of `triangle` hide each other, so cover ten or more with their count."""
+    for corner, count in zip(_CORNERS, (np.asarray(p) > 0.99).sum(axis=0), strict=True):
+        if count >= 10:
+            disc = {"boxstyle": "circle,pad=0.25", "color": color}
+            ax.annotate(
+                count, corner, c="w", bbox=disc, ha="center", va="center", size=9, weight="bold"
+            )
 
 
 def show(figure: Figure, name: str) -> None:

@@ -1,144 +1,137 @@
-"""One head learns, by plain gradient descent, to find the right key and fetch its value.
+"""One head learns to find the right key and fetch its value.
 
 Every step brings new tokens of 16 standard normal entries, each with a random value. A query is
 made from a noisy copy of one token, and the head should output that token's value. Only W_Q and
-W_K learn. They start at the size that gives queries and keys entries of variance 1.
+W_K learn. Several runs go side by side, along each array's first axis.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from attnlib._core import checks as check
 from attnlib._core.checks import Array
 from attnlib._core.stable_softmax import softmax_in_place
 
-__all__ = ["learn", "race"]
+__all__ = ["Task", "attend_and_correct", "draw_task", "fresh_matrices", "learn", "race"]
 
 _D_MODEL = 16
-_GOAL = 0.5  # From here on, the right key outweighs all the others together.
 
 
-class _Task(NamedTuple):
-    tokens: Array  # [runs, keys, 16]
-    values: Array  # [runs, keys, 16]
-    copies: Array  # [runs, queries, 16]
-    is_right: Array  # [runs, queries, keys]: 1 at the token that was copied, and 0 elsewhere
+class Task(NamedTuple):
+    """One step's examples.
+
+    Attributes:
+        tokens: What the keys are made from, ``[runs, keys, 16]``.
+        values: One for each token, ``[runs, keys, 16]``.
+        copies: What the queries are made from, ``[runs, queries, 16]``.
+        wanted: The ideal weights, ``[runs, queries, keys]``: 1 on the token that was copied.
+    """
+
+    tokens: Array
+    values: Array
+    copies: Array
+    wanted: Array
+
+
+def draw_task(
+    runs: int, rng: np.random.Generator, *, n_keys: int = 64, n_queries: int = 64
+) -> Task:
+    """Draw one step's examples."""
+    check.generator(rng)
+    for name, count in {"runs": runs, "n_keys": n_keys, "n_queries": n_queries}.items():
+        check.integer(name, count, least=1)
+    tokens, values = rng.standard_normal((2, runs, n_keys, _D_MODEL))
+    right = rng.integers(n_keys, size=(runs, n_queries, 1))
+    noise = rng.standard_normal((runs, n_queries, _D_MODEL))
+    copies = 0.95 * np.take_along_axis(tokens, right, axis=1) + 0.31 * noise
+    return Task(tokens, values / 4, copies, (np.arange(n_keys) == right).astype(float))
+
+
+def fresh_matrices(d_k: int, runs: int, rng: np.random.Generator) -> Array:
+    """W_Q and W_K as ``[2, runs, 16, d_k]``, drawn so that q and k have entries of variance 1."""
+    check.generator(rng)
+    shape = 2, check.integer("runs", runs, least=1), _D_MODEL, check.integer("d_k", d_k, least=1)
+    return rng.standard_normal(shape) * _D_MODEL**-0.5
+
+
+def attend_and_correct(m: Array, task: Task) -> tuple[Array, Array]:
+    """The weights, and the gradient of the loss for ``m = scale * W_Q @ W_K.mT``.
+
+    The loss is the mean over the queries of ½ times the squared distance from the output to the
+    values averaged by the wanted weights.
+    """
+    tokens, values, copies, wanted = task
+    p = softmax_in_place(copies @ m @ tokens.mT)
+    to_p = (p - wanted) @ values @ values.mT
+    to_scores = p * (to_p - np.vecdot(p, to_p)[..., None])
+    return p, copies.mT @ to_scores @ tokens / p.shape[-2]
 
 
 def learn(
-    d_k: int, scale: float, rate: float, *, steps: int, runs: int, rng: np.random.Generator
-) -> Array:
-    """The right key's mean weight among 64 keys, from the start on: ``[steps + 1, runs]``.
+    d_k: int, scale: float, rate: float, *, runs: int, seed: int, n_queries: int = 64
+) -> Iterator[Array]:
+    """Train by gradient descent, and yield each run's mean weight on the right key at every step.
 
-    The arguments are as in `race`. A run that has diverged has the weight NaN.
+    This is the loop of the chapter on the Jacobian, on the same draws, in a form whose steps take
+    no longer as the head widens. It never ends by itself. A run that has diverged gives NaN.
 
     Example:
-        >>> weights = learn(64, 1 / 8, 10, steps=20, runs=1, rng=np.random.default_rng(0))
-        >>> print(weights[0] < 0.05, weights[-1] > 0.5)
+        >>> weights = learn(64, 1 / 8, 10, runs=1, seed=0)
+        >>> first, *_, last = (next(weights) for _ in range(20))
+        >>> print(first < 0.05, last > 0.5)
         [ True] [ True]
     """
     scale, rate = check.number("scale", scale), check.positive("rate", rate)
-    w, history = _fresh_matrices(d_k, runs, rng), []
-    for _ in range(check.integer("steps", steps, least=0) + 1):
-        found, gradient = attend_and_correct(w, scale, _draw_task(runs, 64, 64, rng))
-        history.append(found)
-        with np.errstate(all="ignore"):
-            w = w - rate * gradient
-    return np.array(history)
+    rng = np.random.default_rng(seed)
+    w_q, w_k = _narrowed(fresh_matrices(d_k, runs, rng))
+    while True:
+        task = draw_task(runs, rng, n_queries=n_queries)
+        with np.errstate(all="ignore"):  # Too high a rate diverges, which is a result.
+            p, g = attend_and_correct(scale * w_q @ w_k.mT, task)
+            w_q, w_k = w_q - rate * scale * g @ w_k, w_k - rate * scale * g.mT @ w_q
+        yield np.vecdot(p, task.wanted).mean(axis=-1)
 
 
 def race(
-    d_k: int,
-    scale: float,
-    rates: Sequence[float],
-    *,
-    steps: int,
-    runs: int,
-    rng: np.random.Generator,
-    n_keys: int = 64,
-    n_queries: int = 64,
-    loss: Literal["values", "log"] = "values",
-) -> Iterator[tuple[float, int]]:
-    """Train at every rate side by side, and yield each rate with its steps as it arrives.
+    curves: Mapping[float, Iterator[ArrayLike]], *, limit: int, goal: float = 0.5
+) -> tuple[float, float]:
+    """The rate that is first to reach the goal and stay there, and its number of steps.
 
-    A run has learned once the right key's mean weight has reached ½. A rate arrives when more
-    than half of its runs have, so its steps are their median. If that takes more than ``steps``,
-    it is never yielded.
+    A rate has stayed if the median of its runs is at the goal or above from some step until
+    ten steps after twice that one. If none arrives within ``limit``, the steps are ``inf``.
 
     Args:
-        d_k: The width of queries and keys.
-        scale: Multiplies the dot products.
-        rates: The learning rates. All start from the same matrices, and meet the same tokens.
-        steps: The most that any run takes.
-        runs: How many runs each rate has, each with its own start and its own tokens.
-        rng: The source of both.
-        n_keys: The tokens in a step.
-        n_queries: The queries in a step.
-        loss: ``"values"`` is the mean of ½|output − the right value|². ``"log"`` is the mean
-            of −ln p, where p is the right key's weight.
+        curves: For each rate, an iterator that gives the results of its runs, step after step.
+        limit: The latest step at which a rate may arrive.
+        goal: The level to reach.
 
     Example:
-        >>> rng = np.random.default_rng(0)
-        >>> arrivals = race(64, 1 / 8, [0.01, 3, 10], steps=50, runs=3, rng=rng)
-        >>> [rate for rate, steps in arrivals]
-        [10, 3]
+        >>> hasty, steady = [0, 0.9, 0.8] + [0.1] * 20, [0, 0.3] + [0.6] * 20
+        >>> race({10: iter(hasty), 1: iter(steady)}, limit=50)
+        (1, 2)
     """
-    if loss not in ("values", "log"):
-        raise ValueError(f"loss must be 'values' or 'log', got {loss!r}")
-    check.integer("n_keys", n_keys, least=1)
-    check.integer("n_queries", n_queries, least=1)
-    scale = check.number("scale", scale)
-    rate = np.array([check.positive("rates", r) for r in rates], np.float32)
-    w = _fresh_matrices(d_k, runs, rng)[:, None].repeat(len(rates), axis=1)
-    racing, learned = np.arange(len(rates)), np.zeros((len(rates), runs), bool)
-    for step in range(check.integer("steps", steps, least=0) + 1):
-        task = _draw_task(runs, n_keys, n_queries, rng)
-        found, gradient = attend_and_correct(w, scale, task, loss)
-        learned[racing] |= found >= _GOAL
-        arrived = learned[racing].mean(axis=1) > 0.5
-        yield from ((rates[index], step) for index in racing[arrived])
-        with np.errstate(all="ignore"):
-            w = (w - rate[racing, None, None, None] * gradient)[:, ~arrived]
-        racing = racing[~arrived]
-        if not racing.size:
-            return
+    if not curves:
+        raise ValueError("curves needs at least one rate")
+    seen, earliest = dict.fromkeys(curves, 0), dict.fromkeys(curves, 0)
+    # Only the rate that could still arrive soonest takes a step, so losers cost little.
+    while earliest[rate := min(earliest, key=earliest.__getitem__)] <= limit:
+        if seen[rate] > 2 * earliest[rate] + 10:
+            return rate, earliest[rate]
+        seen[rate] += 1
+        if np.median(np.nan_to_num(next(curves[rate]), nan=-np.inf)) < goal:
+            earliest[rate] = seen[rate]
+    return rate, math.inf
 
 
-@np.errstate(all="ignore")  # Too high a rate diverges, which is a result.
-def attend_and_correct(
-    w: Array, scale: float, task: _Task, loss: str = "values"
-) -> tuple[Array, Array]:
-    """The right key's mean weight, and the gradient of the loss for w = [W_Q, W_K]."""
-    (w_q, w_k), (tokens, values, copies, is_right) = w, task
-    m = scale * w_q @ w_k.mT  # [16, 16], however wide the head is
-    p = softmax_in_place(copies @ m @ tokens.mT)  # [queries, keys]
-    if loss == "values":
-        error = p @ values - is_right @ values  # [queries, 16]
-        to_p = error @ values.mT
-        to_scores = p * (to_p - np.vecdot(p, to_p)[..., None])  # the Jacobian
-    else:
-        to_scores = p - is_right  # the logarithm has cancelled the slope
-    to_m = scale * copies.mT @ to_scores @ tokens / p.shape[-2]
-    found = np.vecdot(p, is_right).mean(axis=-1)
-    return found, np.stack([to_m @ w_k, to_m.mT @ w_q])
+def _narrowed(w: Array) -> Array:
+    """Rotating queries and keys together changes neither a score nor a step of gradient descent.
 
-
-def _fresh_matrices(d_k: int, runs: int, rng: np.random.Generator) -> Array:
-    """W_Q and W_K for each run, as ``[2, runs, 16, at most 32]``."""
-    check.generator(rng)
-    shape = check.integer("runs", runs, least=1), check.integer("d_k", d_k, least=1), 2 * _D_MODEL
-    both = rng.standard_normal(shape, np.float32) * _D_MODEL**-0.5
-    # Rotating queries and keys together changes neither a score nor a step of gradient descent.
-    # The two matrices have 32 rows, so some rotation leaves only 32 columns that are not zero.
-    narrowed = np.asarray(np.linalg.qr(both, mode="r")).mT
-    return np.stack(np.split(narrowed, 2, axis=1))
-
-
-def _draw_task(runs: int, n_keys: int, n_queries: int, rng: np.random.Generator) -> _Task:
-    tokens, values = rng.standard_normal((2, runs, n_keys, _D_MODEL), np.float32)
-    right = rng.integers(n_keys, size=(runs, n_queries, 1))
-    is_right = (np.arange(n_keys) == right).astype(np.float32)
-    noise = rng.standard_normal((runs, n_queries, _D_MODEL), np.float32)
-    return _Task(tokens, values / 4, 0.95 * (is_right @ tokens) + 0.31 * noise, is_right)
+    The two matrices have 32 rows, so some rotation leaves only 32 columns that are not zero.
+    Adam treats each entry alone, so this would be wrong for it.
+    """
+    both = np.asarray(np.linalg.qr(np.concatenate(list(w), axis=1).mT, mode="r")).mT
+    return np.stack(np.split(both, 2, axis=1))

@@ -85,8 +85,6 @@ def train(
         steps: How many steps to take.
         rng: Draws the batches.
 
-    Each step starts from the dictionary last yielded, so replacing a matrix there takes effect.
-
     Example:
         >>> rng = np.random.default_rng(0)
         >>> start, test = initial_model(16, rng=rng), draw_sequences(64, rng=rng)

@@ -1,4 +1,5 @@
 import functools
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from numpy.testing import assert_allclose
 from transformers.optimization import Adafactor
 
 from attnlib import attention, diagnose, entropy, multi_head_attention, tiled_attention
-from attnlib.training import adam, draw_batch, initial_weights, loss_and_gradients, train
-from tests.support import attention_calls
+from attnlib.right_key import attend_and_correct, draw_task, fresh_matrices
+from attnlib.training import adam
+from tests.support import attention_calls, names_in
 
 
 @pytest.mark.parametrize("attend", [attention, tiled_attention])
@@ -46,18 +48,10 @@ def test_tensors_as_engineers_have_them():
     assert_allclose(entropy(q.softmax(-1)), entropy(q.float().softmax(-1)), atol=0.02)
 
 
-def torch_loss(w_q, w_k, batch):
-    x, y, values, target = (torch.tensor(a, dtype=w_q.dtype) for a in batch)
-    output = torch.nn.functional.scaled_dot_product_attention(x[:, None] @ w_q, y @ w_k, values)
-    return (output[:, 0] - target).square().sum(-1).mean() / 2
-
-
-def test_the_backward_pass_matches_autograd(rng):
-    batch, weights = draw_batch(9, rng=rng), rng.standard_normal((2, 16, 4)) / 3
-    tensor = torch.tensor(weights, requires_grad=True)
-    torch_loss(*tensor, batch).backward()
-    _, *gradients = loss_and_gradients(*weights[:, None], batch, 0.5)
-    assert_allclose(np.concatenate(gradients), tensor.grad, atol=1e-12)
+def torch_loss(w_q, w_k, task):
+    tokens, values, copies, wanted = map(torch.tensor, task)
+    output = torch.nn.functional.scaled_dot_product_attention(copies @ w_q, tokens @ w_k, values)
+    return (output - wanted @ values).square().sum(-1).mean() / 2
 
 
 @pytest.mark.parametrize(("betas", "epsilon"), [((0.9, 0.999), 1e-8), ((0.5, 0.8), 0.3)])
@@ -72,9 +66,9 @@ def test_the_adam_that_readers_see_is_pytorch_s(rng, betas, epsilon):
 
 
 OPTIMIZERS = {
-    "SGD": torch.optim.SGD,
-    "Adam": torch.optim.Adam,
-    "Adafactor": functools.partial(Adafactor, relative_step=False),
+    "descent": torch.optim.SGD,
+    "adam": torch.optim.Adam,
+    "adafactor": functools.partial(Adafactor, relative_step=False),
 }
 
 
@@ -82,15 +76,17 @@ OPTIMIZERS = {
 @pytest.mark.parametrize("shrink", [1, 1000])
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_training_follows_the_reference_optimizer(rng, optimizer, shrink):
-    test, *batches = [draw_batch(32, rng=rng) for _ in range(41)]
-    w_q, w_k = initial_weights(4, rng=rng)
-    weights = w_q / shrink, w_k
-    options = {"rates": [0.02], "optimizer": optimizer, "test": test, "steps": [40]}
-    (loss,) = train(*weights, batches, scale=0.5, **options)
-    tensors = [torch.tensor(w, requires_grad=True) for w in weights]
+    book, tasks = names_in("training"), [draw_task(1, rng) for _ in range(41)]
+    start, stream = fresh_matrices(4, 1, rng) / np.reshape([shrink, 1], (2, 1, 1, 1)), iter(tasks)
+
+    def practise(m):
+        return m, attend_and_correct(m, next(stream))[1]
+
+    *_, m = islice(book.learn(start, 0.5, 0.02, getattr(book, optimizer)(), practise), 41)
+    w_q, w_k = tensors = [torch.tensor(w[0], requires_grad=True) for w in start]
     reference = OPTIMIZERS[optimizer](tensors, lr=0.02)
-    for batch in batches:
+    for task in tasks[:40]:
         reference.zero_grad()
-        torch_loss(*tensors, batch).backward()
+        torch_loss(*tensors, task).backward()
         reference.step()
-    assert_allclose(loss, torch_loss(*tensors, test).item(), rtol=1e-4)
+    assert_allclose(m[0], 0.5 * (w_q @ w_k.T).detach(), rtol=1e-6, atol=1e-9)

@@ -1,6 +1,8 @@
 """The live figures: their mathematics against attnlib, and their controls as readers use them."""
 
 import io
+from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +12,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from attnlib import attention, attention_weights, jacobian_norm, softmax
-from attnlib.training import Batch, draw_batch, loss_and_gradients, train
+from attnlib.right_key import Task, attend_and_correct
 from tests.heavy.conftest import CONTROLS_AGREE
-from tests.support import CHAPTERS, ROOT
+from tests.support import CHAPTERS, ROOT, names_in
 
 LIVE = {
     figure.name: f"book/{page.name}.html"
@@ -187,7 +189,13 @@ ONE_STEP = """root => {
 
 
 def as_batch(examples):
-    return Batch(*(np.array([example[part] for example in examples]) for part in Batch._fields))
+    return SimpleNamespace(**{k: np.array([one[k] for one in examples]) for k in examples[0]})
+
+
+def loss_and_gradient(m, batch):
+    wanted = np.repeat([[0.25, 0]], 4, axis=1)
+    p, g = attend_and_correct(m, Task(batch.y, batch.values, batch.x[:, None], wanted))
+    return np.sum(((p @ batch.values)[:, 0] - batch.target) ** 2) / 2 / len(p), g.mean(axis=0)
 
 
 @pytest.mark.parametrize(("key", "d_k"), [("Home", 16), ("End", 512)])
@@ -207,10 +215,11 @@ def test_two_heads_take_the_steps_that_attnlib_takes(visit, key, d_k):
             assert after["step"] == step
             for old, new in zip(before["heads"], after["heads"], strict=True):
                 w, scale, shown = np.array(old["w"]), old["scale"], new["history"][-1]
-                _, *gradients = loss_and_gradients(*w, as_batch(after["batch"]), scale)
-                w -= old["rate"] * np.array(gradients)
+                _, g = loss_and_gradient(scale * w[0] @ w[1].T, as_batch(after["batch"]))
+                w -= old["rate"] * scale * np.array([g @ w[1], g.T @ w[0]])
                 assert_allclose(new["w"], w, atol=1e-10)
-                assert shown["loss"] == pytest.approx(loss_and_gradients(*w, test, scale)[0])
+                loss, _ = loss_and_gradient(scale * w[0] @ w[1].T, test)
+                assert shown["loss"] == pytest.approx(loss)
                 assert shown["size"] == pytest.approx(np.linalg.norm(scale * w[0] @ w[1].T))
                 weights = attention_weights(test.x[:1] @ w[0], test.y[0] @ w[1], scale=scale)
                 assert_allclose([shown["weights"]], weights, atol=1e-10)
@@ -236,16 +245,20 @@ def test_two_heads_learn_at_tuned_rates_and_stop(visit, rng, key, motion):
         end = state(tab)
         assert end["step"] == end["lastStep"] == state(tab)["step"]
         assert (tab.evaluate("pictures.size") <= 2) == (motion == "reduce")
-    batches = [draw_batch(64, rng=rng) for _ in range(end["step"])]
+    book = names_in("training")
+
+    def practise(m):
+        return m, book.share_the_weight(m, rng)[1]
+
     for first, last in zip(start["heads"], end["heads"], strict=True):
         assert last["history"][-1]["loss"] < 0.2
         drawn = last["history"][-1]["weights"]
         assert min(drawn[:4]) > max(drawn[4:]), "the query that is drawn must look learned"
         arrival = next(record["step"] for record in last["history"] if record["loss"] < 0.2)
-        options = {"scale": first["scale"], "optimizer": "SGD", "test": as_batch(start["test"])}
-        rivals = first["rate"] * np.array([0.1, 10])
-        (losses,) = train(*first["w"], batches, rates=rivals, steps=[arrival], **options)
-        assert np.all(losses > 0.2)
+        for rival in first["rate"] * np.array([0.1, 10]):
+            run = book.learn(np.array(first["w"]), first["scale"], rival, book.descent(), practise)
+            *_, m = islice(run, arrival + 1)
+            assert loss_and_gradient(m, as_batch(start["test"]))[0] > 0.2
 
 
 @pytest.mark.parametrize("name", LIVE)

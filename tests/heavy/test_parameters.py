@@ -1,10 +1,11 @@
-"""Each notebook, as it is downloaded, runs untouched and at the ends of its parameters' ranges.
+"""Each notebook, as it is downloaded, runs untouched, as "Try this" says, and at its ranges' ends.
 
 SAMPLES="ends 7" chooses other values, and --basetemp=FOLDER keeps their figures.
 "ends" takes each parameter from one end or the other, and a number also takes values from inside.
 """
 
 import base64
+import itertools
 import math
 import os
 import random
@@ -13,6 +14,7 @@ import re
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 
 from benchmarks import memory
 from booktools.chapters.parameters import parameter_cell, parameters_of
@@ -23,7 +25,7 @@ from tests.workshop.boxes import SNIPPETS, in_the_page
 pytestmark = pytest.mark.slow
 
 SAMPLES = os.environ.get("SAMPLES", "lowest highest").split()
-# The build has drawn these very figures.
+# Rendering is most of a run's time, and the build and the ranges' ends check it.
 UNDRAWN = "from attnlib._display import figures; figures.render = lambda *_: b''"
 DRAWN = "import importlib, attnlib._display.figures as figures; importlib.reload(figures)"
 
@@ -36,10 +38,12 @@ def test_run_all_untouched_and_then_with_other_values(site, tmp_path, page):
         client.setup_kernel(cwd=tmp_path, env=os.environ | ONE_THREAD),
         memory.watched(client.km.provisioner.pid) as peak,
     ):
+        run_all(client, notebook_of(UNDRAWN))
         if "[slow]" not in page.text:  # The build has spent long on these values already.
-            run_all(client, notebook_of(UNDRAWN))
             untouched_it_says_what_the_site_says_and_no_more(site, page, client)
-            run_all(client, notebook_of(DRAWN))
+        for suggestion in suggestions_of(page):
+            only_the_claims_that_it_names_fail(site, page, client, suggestion)
+        run_all(client, notebook_of(DRAWN))
         for sample in SAMPLES if parameters_of(page) else []:
             run_all(client, notebook_of("%reset -f"))
             (folder := tmp_path / sample).mkdir()
@@ -68,7 +72,7 @@ def said(cell):
 
 def not_numbers(notebook):
     lines = (line for cell in notebook.cells for line in said(cell).splitlines())
-    return [line for line in lines if re.search(r"\b(nan|inf)\b|\b1 steps", line)]
+    return [line for line in lines if re.search(r"\b(nan|inf)\b|\b1 steps|-0\.0+\b", line)]
 
 
 def untouched_it_says_what_the_site_says_and_no_more(site, page, client):
@@ -80,6 +84,48 @@ def untouched_it_says_what_the_site_says_and_no_more(site, page, client):
             assert said(ran) == expected["printed"] + expected["verdict"]
         else:
             assert said(ran) == said(stored)
+
+
+def suggestions_of(page):
+    section = page.text.partition("\n## Try this\n")[2].partition("\n## ")[0]
+    suggestions = [" ".join(item.split()) for item in section.split("\n- ")[1:]]
+    assert bool(suggestions) == bool(parameters_of(page))
+    return suggestions
+
+
+def only_the_claims_that_it_names_fail(site, page, client, suggestion):
+    """A suggestion sets `NAME = value`, or says to change `this` to `that`."""
+    notebook = nbformat.read(site / f"notebooks/{page.name}.ipynb", 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    edits = [(re.escape(a), b) for a, b in re.findall(r"change `(.+?)` to `(.+?)`", suggestion)]
+    edits += [
+        (f"^{n} = .*", f"{n} = {x}") for n, x in re.findall(r"`([A-Z_]+) = (.+?)`", suggestion)
+    ]
+    assert edits
+    for old, new in edits:
+        (cell,) = (cell for cell in code if re.search(old, cell.source, re.MULTILINE))
+        cell.source = re.sub(old, new, cell.source, flags=re.MULTILINE)
+    published = [said(cell) for cell in code]
+    run_all(client, notebook)
+    words = "\n".join(filter(None, map(said, code)))
+    print(suggestion, words, sep="\n")
+    assert [said(cell) for cell in code] != published
+    failed = re.findall("✗ No longer holds: (.*)", words)
+    named = re.findall(r'"(.+?)"', " ".join(re.findall(r"claims? (.*?) fail", suggestion)))
+    assert len(failed) == len(named), failed
+    assert all(any(claim.startswith(opening) for claim in failed) for opening in named), failed
+
+    # A reader may now paste any solution, which must run or say why not.
+    for source in solutions_of(page):
+        try:
+            run_all(client, notebook_of(source))
+        except CellExecutionError as error:
+            assert error.ename == "AssertionError" and error.evalue, error
+
+
+def solutions_of(page):
+    cells = itertools.dropwhile(lambda c: "## Exercises" not in c.source, page.notebook.cells)
+    return [cell.source for cell in cells if cell.cell_type == "code"]
 
 
 def value(parameter, sample, rng):
@@ -114,7 +160,7 @@ def with_other_values_it_shows_numbers(site, page, client, sample, folder):
     print(values)
     notebook = nbformat.read(site / f"notebooks/{page.name}.ipynb", 4)
     on_purpose = not_numbers(notebook)
-    (cell,) = (cell for cell in notebook.cells if cell.source == parameter_cell(page).source)
+    (cell,) = (cell for cell in notebook.cells if parameter_cell(page).source in cell.source)
     cell.source = "\n".join(f"{name} = {chosen}" for name, chosen in values.items())
     run_all(client, notebook)
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]

@@ -15,6 +15,10 @@ REPORTED = [
     "difference between query and key",
     "attention weights are all the same",
     "my model does not learn",
+    "why is the variance of QK d_k",
+    "every token gets equal attention",
+    "padding changes my results",
+    "forgot to divide by sqrt(dk)",
 ]
 TOP = {  # A query, and the pages that may give its first result.
     "NaN": {"floating-point"},
@@ -93,7 +97,7 @@ def test_the_first_result_answers(search, search_page, query):
     assert search_page.locator("#search-results li").first.locator("mark").count()
 
 
-@pytest.mark.parametrize(("group", "fewest"), [("adjusted on", 53), ("judged on", 28)])
+@pytest.mark.parametrize(("group", "fewest"), [("adjusted on", 57), ("judged on", 28)])
 def test_most_questions_are_answered_within_three_results(search, search_page, group, fewest):
     listing = (ROOT / "tests/heavy/queries.txt").read_text(encoding="utf-8")
     lines = listing.split(f"[{group}]\n")[1].split("\n\n")[0].splitlines()

@@ -33,20 +33,6 @@ def test_memory_does_not_grow_with_trials_times_width(rng):
     assert extra_mebibytes(experiments.score_rows, 512, 1, trials=10_000, rng=rng) < 4
 
 
-def test_query_gradients_match_finite_differences():
-    norms = experiments.query_gradient_norms(
-        3, 4, scale=0.7, trials=5, rng=np.random.default_rng(1)
-    )
-    rng = np.random.default_rng(1)
-    upstream, vectors = rng.standard_normal((5, 4)), rng.standard_normal((5, 5, 3))
-    for norm, g, (q, *keys) in zip(norms, upstream, vectors, strict=True):
-        up, down = (
-            scipy.special.softmax(0.7 * (q + h * np.eye(3)) @ np.transpose(keys), axis=1) @ g
-            for h in (1e-6, -1e-6)
-        )
-        assert norm == pytest.approx(np.linalg.norm(up - down) / 2e-6, rel=1e-6)
-
-
 def test_z_score_is_the_t_statistic(rng):
     samples = rng.standard_normal((3, 50))
     expected = scipy.stats.ttest_1samp(samples, 0.2, axis=1).statistic

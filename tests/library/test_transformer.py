@@ -74,12 +74,6 @@ def test_training_stays_in_float32_and_leaves_earlier_models_alone(rng):
         assert (first[name] != second[name]).any()
 
 
-def test_a_matrix_replaced_between_steps_takes_effect(rng):
-    steps = train(initial_model(8, rng=rng), 1e-6, scale=1, steps=5, rng=rng)
-    next(steps)["Q1"] = np.ones((32, 8), np.float32)
-    assert_allclose(next(steps)["Q1"], 1, atol=1e-4)
-
-
 @pytest.mark.parametrize("bad", [{"rate": 0}, {"steps": 0}, {"scale": np.nan}, {"rng": 1}])
 def test_bad_training_options_are_named_at_once(rng, bad):
     with pytest.raises((TypeError, ValueError), match=next(iter(bad))):

@@ -1,4 +1,4 @@
-// The chapter on training: an unscaled and a scaled head learn its task by SGD, side by side.
+// The chapter on training: an unscaled and a scaled head learn to share their weight, side by side.
 
 {
   const INPUTS = 16, KEYS = 8, MATCHES = 4, VALUES = 8, LIKENESS = 0.9, BATCH = 64, GOAL = 0.2;
@@ -152,7 +152,7 @@
     normal = Maths.normals(1);
     const dK = width(), start = [zeros(INPUTS, dK), zeros(INPUTS, dK)];
     for (const row of start.flat()) randomize(row, INPUTS ** -0.5);
-    // These rates follow the chapter's sweeps. A browser test checks that others do worse.
+    // A browser test checks that rates ten times higher or lower do worse.
     heads = [new Head("unscaled", 1, 5 / dK, start), new Head("scaled", dK ** -0.5, 3, start)];
     step = 0;
     lastStep = Math.max(100, 3 * dK);

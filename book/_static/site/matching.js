@@ -37,7 +37,7 @@ const Words = (() => {
     "OOM, out of memory",
     "warmup, warm up",
     "figure, fig",
-    "without, forget, omit, remove, delete, leave out",
+    "without, forget, forgot, omit, remove, delete, leave out",
     "d_model, hidden size, model width, embedding size",
     "flat, uniform, all the same, all equal",
     "stall, stuck, not learn, not learning, not train, not converge, hardly falls, plateau",
