@@ -14,7 +14,7 @@ from booktools.exports.markdown import Markdown, as_code, fenced, folded, with_v
 
 _FOLDED = {"jupyter": {"source_hidden": True}}
 _AFTER_A_CHANGE = "# After a change, choose Run All Cells, so that the folded cells run too.\n"
-_ANSWER = "*Double-click here and press Enter to write your answer.*"
+_ANSWER = "*Double-click the line below to write your answer.*"
 
 
 def has_class(node: Any, name: str) -> bool:
@@ -81,7 +81,8 @@ class Cells:
                 self._add(new_code_cell(node.astext()))
             else:
                 self._add_text(self._text.block(node))
-        self._add(new_markdown_cell(_ANSWER))
+        self._add_text(_ANSWER)
+        self._add(new_markdown_cell())
         if not any(c.cell_type == "code" and not c.metadata for c in self.cells[cells_before:]):
             self._add(new_code_cell("# Room to experiment"))
 

@@ -15,10 +15,10 @@ def anchor(heading: str) -> str:
 class Links:
     def __init__(self, site_url: str) -> None:
         self._site = site_url
-        self._places: dict[tuple[str, str], str | None] = {}
+        self._places: dict[tuple[str, str], str] = {}
 
-    def add(self, page: str, node: Any, address: str | None) -> None:
-        """Let every id on `node` or inside it lead to `address`, or with None to the site."""
+    def add(self, page: str, node: Any, address: str) -> None:
+        """Let every id on `node` or inside it lead to `address`."""
         for element in node.findall(nodes.Element):
             for name in [*element["ids"], *([""] if isinstance(element, nodes.document) else [])]:
                 self._places[page, name] = address
@@ -31,7 +31,11 @@ class Links:
         path = posixpath.normpath(f"{page}/../{parts.path}") if parts.path else f"{page}.html"
         if place := self._places.get((path.removesuffix(".html"), unquote(parts.fragment))):
             own = f"{notebook}.ipynb#"
-            return f"#{place.removeprefix(own)}" if place.startswith(own) else place
+            if place.startswith(own):
+                return f"#{place.removeprefix(own)}"
+            # A notebook may have been downloaded alone, so the site serves best where it can.
+            if not self._site or urlsplit(place).scheme:
+                return place
         fragment = f"#{parts.fragment}" if parts.fragment else ""
         if path.startswith("notebooks/") and not self._site:
             return path.removeprefix("notebooks/")

@@ -19,6 +19,10 @@ _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+_ABOUT_LINKS = (
+    "*Links to other chapters need their notebooks beside this one. If you downloaded it alone, "
+    "take attention-notebooks.zip from the book's front page.*"
+)
 _ABOUT_SOLUTIONS = (
     "# Solutions to the exercises\n\nTo run a solution's code, paste it below its exercise."
 )
@@ -42,6 +46,8 @@ class Exporter:
                 own.cells.insert(code[0], folded_cell(_setup_code(edition)))
             if docname == self._env.config.root_doc:
                 own.cells.append(new_markdown_cell(self._contents()))
+            if not edition.site_url:
+                own.cells.append(new_markdown_cell(_ABOUT_LINKS))
             self._save(page.name, own.cells)
             for solution in _solutions(self._trees[docname]):
                 answers.add_solution(solution, _heading(solution))
@@ -50,19 +56,15 @@ class Exporter:
 
     def _add_links(self, docname: str, tree: Any) -> None:
         page = self._edition.pages[docname]
-        # A notebook may have been downloaded alone, so the site serves best where it can.
-        on_site = bool(self._edition.site_url)
-        if page.is_chapter or not on_site:
-            self._links.add(docname, tree, f"{page.name}.ipynb")
-            for title in tree.findall(nodes.title):
-                if isinstance(section := title.parent, nodes.section):
-                    self._links.add(docname, section, f"{page.name}.ipynb#{anchor(title.astext())}")
+        self._links.add(docname, tree, f"{page.name}.ipynb")
+        for title in tree.findall(nodes.title):
+            if isinstance(section := title.parent, nodes.section):
+                self._links.add(docname, section, f"{page.name}.ipynb#{anchor(title.astext())}")
         for citation in tree.findall(nodes.citation):
             if source := citation.next_node(nodes.reference):
                 self._links.add(docname, citation, source["refuri"])
         for solution in _solutions(tree):
-            address = None if on_site else f"{SOLUTIONS}.ipynb#{anchor(_heading(solution))}"
-            self._links.add(docname, solution, address)
+            self._links.add(docname, solution, f"{SOLUTIONS}.ipynb#{anchor(_heading(solution))}")
 
     def _contents(self) -> str:
         lines = ["## The notebooks, in order"]
@@ -88,7 +90,8 @@ def _setup_code(edition: Edition) -> str:
     """It installs a file or an address, never a name: the name on PyPI is not ours."""
     definition = (edition.root / "book/_templates/setup_cell.py").read_text("utf-8")
     call = f"_set_up({wheel_name(edition.root)!r}, {pointer_url(edition)!r})"
-    return f"{definition}\n\n{call}\nfrom attnlib.notebook import check_parameters, show_text"
+    imports = "import attnlib.exercises\nfrom attnlib.notebook import check_parameters, show_text"
+    return f"{definition}\n\n{call}\n{imports}"
 
 
 def _number_of(env: Any, docname: str, node: Any) -> str:

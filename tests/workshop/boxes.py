@@ -24,10 +24,17 @@ def in_the_page(*codes, chapter="workshop", fetch=""):
 
 
 def in_a_notebook(kernel, *codes, chapter="workshop"):
-    """The value that the last cell shows."""
-    for code in ["%reset -f", code_of(chapter)[0], *codes[:-1]]:
-        kernel.execute_interactive(code, output_hook=lambda _: None, stop_on_error=False)
-    messages = []
-    kernel.execute_interactive(codes[-1], output_hook=messages.append, stop_on_error=False)
-    results = [one["content"] for one in messages if one["msg_type"] == "execute_result"]
-    return "".join(result["data"]["text/plain"] for result in results)
+    """The verdicts that the last cell shows."""
+    return verdicts_in_a_notebook(kernel, *codes, chapter=chapter)[-1]
+
+
+def verdicts_in_a_notebook(kernel, *codes, chapter="workshop"):
+    """Those of each cell. A notebook's set-up cell imports the exercises."""
+    verdicts = []
+    for code in ["%reset -f", "import attnlib.exercises", code_of(chapter)[0], *codes]:
+        messages = []
+        kernel.execute_interactive(code, output_hook=messages.append, stop_on_error=False)
+        shown = [one["content"].get("data", {}) for one in messages]
+        reports = [data for data in shown if "attn-report" in data.get("text/html", "")]
+        verdicts.append("".join(data["text/plain"] for data in reports))
+    return verdicts[3:]

@@ -19,7 +19,7 @@ EDITS = {
     "multi-head": (
         "z + mask",
         ["np.where(mask, z, -np.inf)"],
-        ["z * mask", "z + 20 * mask", "np.where(mask, -np.inf, z)"],
+        ["z * mask", "z + 20 * mask", "z - 1e9 * (1 - mask)", "np.where(mask, -np.inf, z)"],
     ),
     "context-length": (
         LENGTHS,

@@ -99,6 +99,26 @@ SLIPS += [
     for q, k, v in itertools.product("qkv", repeat=3)
     if q + k + v != "qkv"
 ]
+SLIPS += [
+    (
+        "multi_head",
+        {"    slices =": "".join(f"    w_{w} = w_{w}.T\n" for w in turned) + "    slices ="},
+        "transposed",
+    )
+    for count in range(1, 5)
+    for turned in itertools.combinations("qkvo", count)
+]
+ONE_HEAD = {
+    "my_softmax(q @ k.T * len(q.T) ** 0.5) @ v": "multiplies by",
+    "my_softmax(q @ k.T / len(k) ** 0.5) @ v": "the number of keys",
+    "my_softmax(q @ k.T) / len(q.T) ** 0.5 @ v": "after the softmax",
+    "q @ k.T / len(q.T) ** 0.5 @ v": "no softmax",
+    "my_softmax(k @ q.T / len(q.T) ** 0.5).T @ v": "wrong axis",
+}
+SLIPS += [
+    ("multi_head", {"map(my_attention,": f"map(lambda q, k, v: {head},"}, words)
+    for head, words in ONE_HEAD.items()
+]
 
 
 def report_on(step, slips):

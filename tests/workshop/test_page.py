@@ -6,11 +6,13 @@ import io
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from attnlib._workshop import page
 from tests.workshop import solution
 from tests.workshop.answers import ANSWERS, STEPS
-from tests.workshop.boxes import SOLUTION, code_of, in_a_notebook
+from tests.workshop.boxes import SOLUTION, code_of, in_a_notebook, verdicts_in_a_notebook
 from tests.workshop.boxes import in_the_page as run
 
 CELLS = code_of("workshop")
@@ -35,6 +37,45 @@ def test_the_page_and_a_notebook_give_the_same_verdict(kernel, answer):
     verdict = run(*boxes)["verdict"]
     assert verdict == in_a_notebook(kernel, "\n".join(boxes[:-1]), boxes[-1])
     assert verdict.startswith("✓" if answer.verdict == "right" else "✗")
+
+
+TRIALS = [
+    "1 / 0",
+    "undefined",
+    "x = 1",
+    "print('hello')",
+    "3 + 4",
+    "assert False",
+    "raise SystemExit",
+]
+TRIALS += ["my_softmax(np.ones(2))", "p = my_softmax('a')", "import nothing", "def broken(:"]
+
+
+@st.composite
+def three_steps_with_stray_lines(draw):
+    boxes = []
+    for step in ("softmax", "entropy", "attention"):
+        right = inspect.getsource(getattr(solution, f"my_{step}"))
+        function = draw(st.sampled_from([right, right, right.replace("return ", "return 2 * ")]))
+        lines = [function, f"exercises.check_{step}(my_{step})"]
+        for stray in draw(st.lists(st.sampled_from(TRIALS), max_size=3)):
+            lines.insert(draw(st.integers(0, len(lines))), stray)
+        boxes.append("\n".join(lines))
+    return boxes
+
+
+@settings(max_examples=40)
+@given(boxes=three_steps_with_stray_lines())
+def test_trial_lines_and_errors_anywhere_leave_the_verdicts_alike(kernel, boxes):
+    in_the_page = [run(*boxes[: index + 1])["verdict"] for index in range(len(boxes))]
+    assert in_the_page == verdicts_in_a_notebook(kernel, *boxes)
+    assert [bool(verdict) for verdict in in_the_page] == ["broken" not in box for box in boxes]
+
+
+def test_other_cells_of_a_notebook_still_stop_at_an_error(kernel):
+    in_a_notebook(kernel, "pass")
+    reply = kernel.execute_interactive("1 / 0", output_hook=lambda _: None, stop_on_error=False)
+    assert reply["content"]["ename"] == "ZeroDivisionError"
 
 
 def test_a_box_has_no_name_that_the_notebook_lacks(kernel):
@@ -115,7 +156,7 @@ def test_a_steps_own_fault_is_not_blamed_on_an_earlier_one():
 
 
 def test_the_picture_has_the_width_that_its_title_says():
-    picture = CELLS[-2].replace('(4, "unscaled")', '(1024, "unscaled")')
+    picture = CELLS[-1].replace('(4, "unscaled")', '(1024, "unscaled")')
     (_, title, widest), (*_, wide), _ = run(SOLUTION, picture, fetch="triangles")["fetched"]
     vectors = np.random.default_rng(0).standard_normal((200, 4, 1024))
     winners = np.einsum("bd,bkd->bk", vectors[:, 0], vectors[:, 1:]).argmax(axis=1)
@@ -127,5 +168,5 @@ def test_the_notebook_draws_the_same_triangles(monkeypatch):
     monkeypatch.setattr("attnlib.plotting.show", lambda figure, _: drawn.append(figure))
     with contextlib.redirect_stdout(io.StringIO()):
         exec("\n".join([CELLS[0], SOLUTION, CELLS[-2], CELLS[-1]]), {})
-    titles = [title for _, title, _ in run(SOLUTION, CELLS[-2], fetch="triangles")["fetched"]]
+    titles = [title for _, title, _ in run(SOLUTION, CELLS[-1], fetch="triangles")["fetched"]]
     assert [ax.get_title() for ax in drawn[0].axes] == titles and len(titles) == 3

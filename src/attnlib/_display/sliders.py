@@ -24,6 +24,8 @@ _ON_INPUT = (
     "this.setAttribute('aria-valuetext', frame.value);"
     "this.defaultValue = this.value;"  # After Back, WebKit resets the input to this.
 )
+# Jupyter must leave the arrow keys to the slider, and still hear Ctrl+S.
+_ON_KEY = "this.toggleAttribute('data-lm-suppress-shortcuts', !(event.ctrlKey || event.metaKey))"
 # Only where the style sheet is stripped does the note show.
 _WHILE_UNTRUSTED = (
     "<style>.attn-untrusted { display: none }</style>"
@@ -56,7 +58,8 @@ def slider_html(frames: list[Frame], *, label: str, alt: str, first: int, width:
         f'<div class="attn-slider" style="max-width:{width}px"><label style="display:block">'
         f'{as_html(label)}: <b class="attn-value">{escape(shown["value"])}</b>'
         f'<input type="range" min="0" max="{len(frames) - 1}" value="{first}" autocomplete="off" '
-        f'aria-valuetext="{escape(shown["value"])}" data-lm-suppress-shortcuts="true" '
+        f'aria-valuetext="{escape(shown["value"])}" onkeydown="{escape(_ON_KEY)}" '
+        "data-lm-suppress-shortcuts "
         f'style="display:block;width:100%;height:2rem" oninput="{escape(_ON_INPUT)}" '
         f'data-frames="{escape(json.dumps(stored))}"></label>'
         f"{_WHILE_UNTRUSTED}"

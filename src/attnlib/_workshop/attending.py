@@ -35,6 +35,12 @@ def _lowest_visible() -> Arguments:
     return arguments | {"mask": ranks < 2}
 
 
+def _with_a_zero_query() -> Arguments:
+    arguments = qkv()
+    arguments["q"][1] = 0
+    return arguments | {"mask": np.tri(3, 5, 1, dtype=bool)}
+
+
 def _divided_by(divisor: Function) -> Function:
     return lambda q, k, v: attention(q, k, v, scale=1 / divisor(q, k, v))
 
@@ -102,6 +108,9 @@ ATTENTION = Step(
             "one mask of shape (3, 5) for a batch of 2",
             qkv(2) | {"mask": ~np.eye(3, 5, dtype=bool)},
         ),
+        Case(
+            "a mask, and a query of zeros, all of whose scores are exactly 0", _with_a_zero_query()
+        ),
         Case("a mask that leaves only scores far below 0", _lowest_visible()),
         Case("q and v that hold integers", with_integers(qkv(), "q", "v")),
     ],
@@ -168,10 +177,14 @@ ATTENTION = Step(
         "The mask is applied after the softmax, so the weights no longer sum to 1.": (
             _masking(lambda z, mask: softmax(z) * mask)
         ),
-        "With a mask, every result is NaN. Multiplying the mask by −∞ does that, because 0 times ∞ "
-        "is NaN. Choose between each score and −∞ instead.": (
+        "With a mask, every result is NaN. Print the scores that go into softmax: a visible one "
+        "must be as it was, and a hidden one must be −∞.": (
             _masking(lambda z, mask: shares(np.exp(z + (1 - mask) * -np.inf)))
         ),
+        "A visible key whose score is exactly 0 is hidden too. Let the mask alone decide.": [
+            _masking(lambda z, mask: softmax(np.where(z * mask == 0, -np.inf, z))),
+            _masking(lambda z, mask: shares(np.exp(np.where(z * mask == 0, -np.inf, z)))),
+        ],
         "This gives NaN when the hidden scores lie far above the visible ones. Hide them before "
         "they can reach the maximum or the exponentials.": (
             _masking(lambda z, mask: shares(softmax(z) * mask))

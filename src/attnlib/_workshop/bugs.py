@@ -86,7 +86,9 @@ FAULTS: dict[str, Callable[[Any], str | None]] = {
     "attention": _weights([1 / 4, 3 / 4], "these are not the weights 1/4 and 3/4"),
     "variance": _queries_and_keys,
     "scaling": _weights(softmax([2, 0]), "standard attention gives these keys other weights"),
-    "multi-head": _weights([1, 0], "the visible key does not have all of the weight"),
+    "multi-head": _weights(
+        [1, 0, 0, 0], "of the two rows, no hidden key may get any weight, and the visible one all"
+    ),
     "context-length": _rows_of_scores,
     "floating-point": _fast_weights,
 }

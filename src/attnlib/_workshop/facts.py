@@ -52,7 +52,8 @@ def _mismatch(got: Array, wanted: Array, name: str) -> str:
         return f"{name} is {_shape(got)}, where {_shape(wanted)} is wanted."
     ratio = _ratio(got, wanted)
     if got.size > _FEW // 2:
-        index = tuple(np.argwhere(~_close(got, wanted))[0].tolist())
+        misses = np.where(_close(got, wanted), -1, np.nan_to_num(abs(got - wanted), nan=np.inf))
+        index = tuple(map(int, np.unravel_index(misses.argmax(), misses.shape)))  # The worst.
         name, got, wanted = f"entry {list(index)} of {name}", got[index], wanted[index]
     digits = 6 if np.allclose(got, wanted, rtol=0.02) else 3
     return f"{name} is {_shown(got, digits)}, where {_shown(wanted, digits)} is wanted.{ratio}"

@@ -1,7 +1,7 @@
 """The step that attends in several heads."""
 
 from functools import partial
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,47 @@ def _with_other_matrices() -> dict[str, Function]:
     return mistakes
 
 
+def _with_transposed_matrices() -> dict[str, Function]:
+    """PyTorch's layers store their matrices the other way round."""
+    names = ["w_q", "w_k", "w_v", "w_o"]
+
+    def layer(turned: tuple[bool, ...], x: Array, *rest: Any) -> Array:
+        matrices = (w.T if turn else w for w, turn in zip(rest, turned, strict=False))
+        return _layer(x, *matrices, rest[-1])
+
+    mistakes: dict[str, Function] = {}
+    for turned in product([False, True], repeat=4):
+        if wrong := list(compress(names, turned)):
+            verb = "are" if len(wrong) > 1 else "is"
+            hint = f"In effect {listed(wrong)} {verb} transposed. Multiply by each as it is given."
+            mistakes[hint] = partial(layer, turned)
+    return mistakes
+
+
+def _with_mistakes_of_attention() -> dict[str, list[Function]]:
+    """Those that step 3 names, and that a layer with no mask can make in the same way."""
+    openings: tuple[str, ...] = (
+        "This divides by d_k",
+        "This multiplies",
+        "This divides by √n, the number of keys",
+    )
+    openings += (
+        "This divides after",
+        "There is no softmax",
+        "This runs softmax",
+        "A plain transpose",
+    )
+
+    def layer(attend: Function, x: Array, *rest: Any) -> Array:
+        return np.hstack(attend(*(_cut(x, w, rest[-1]) for w in rest[:3]))) @ rest[3]
+
+    return {
+        hint: [partial(layer, way) for way in (ways if isinstance(ways, list) else [ways])]
+        for hint, ways in ATTENTION.mistakes.items()
+        if hint.startswith(openings)
+    }
+
+
 def _arguments(n: int, d_model: int, heads: int) -> Arguments:
     normal = np.random.default_rng(3).standard_normal
     matrices = {w: normal((d_model, d_model)) / d_model**0.5 for w in ("w_q", "w_k", "w_v", "w_o")}
@@ -120,7 +161,14 @@ MULTI_HEAD = Step(
         "The joined heads are never multiplied by w_o.": (
             lambda *layer: _layer(*layer[:4], np.eye(len(layer[4])), layer[5])
         ),
+        f"Each token attends over its own heads, and not over the tokens. {_SWAP}": partial(
+            _layer,
+            cut=lambda x, w, heads: _cut(x, w, heads).swapaxes(0, 1),
+            join=lambda each: each.reshape(len(each), -1),
+        ),
         **_with_other_matrices(),
+        **_with_transposed_matrices(),
+        **_with_mistakes_of_attention(),
     },
     builds_on={"my_softmax": SOFTMAX, "my_attention": ATTENTION},
 )

@@ -51,7 +51,8 @@ def run(cells: Sequence[str], boxes: Sequence[Sequence[str]], fetch: str, send: 
     Returns:
         JSON with the `problem` that ended the run, if any, and what was `fetched`.
     """
-    names: dict[str, Any] = {"__name__": "__main__"}
+    names: dict[str, Any] = {"__name__": "__main__", "input": _no_input}
+    names[f"draw_{fetch}"] = lambda _: None  # The page draws what it fetches.
     unavailable = _import_as_in(cells, names)
     broken: list[str] = []
     problem, fetched = "", None
@@ -59,8 +60,11 @@ def run(cells: Sequence[str], boxes: Sequence[Sequence[str]], fetch: str, send: 
         own = _parsed(*boxes[-1])
         broken = _borrow(own, boxes[:-1], names)
         with _printing_to(send):
-            if _run_as_a_cell(own, names, send):
-                broken = []  # They cannot have mattered.
+            passed, errors = _run_as_a_cell(own, names, send)
+        if passed:
+            broken = []  # They cannot have mattered.
+        if errors:
+            raise errors[0]
         fetched = json.loads(json.dumps(names.get(fetch), default=_as_lists, allow_nan=False))
     except _EndlessPrinting:
         problem = "Your code kept on printing, so it was stopped. Does a loop never end?"
@@ -109,17 +113,27 @@ def _borrow(
     return [title for title, _ in boxes if title in broken]
 
 
-def _run_as_a_cell(own: list[Statement], names: dict[str, Any], send: Send) -> bool:
-    """Returns whether the last check passed. A check is shown wherever it stands."""
-    passed = False
+def _run_as_a_cell(
+    own: list[Statement], names: dict[str, Any], send: Send
+) -> tuple[bool, list[BaseException]]:
+    """Whether the last check passed, and the errors. `jupyter.py` does the same in a notebook."""
+    passed, errors = False, list[BaseException]()
     for statement in own:
-        value = eval(statement.code, names)
+        try:
+            value = eval(statement.code, names)
+        except (Exception, SystemExit) as error:
+            errors.append(error)
+            continue
         if isinstance(value, Report):
             passed = value.passed
             send("verdict", repr(value))
         elif statement is own[-1] and value is not None:
             print(repr(value)[:MOST_SHOWN])
-    return passed
+    return passed, errors
+
+
+def _no_input(prompt: object = "") -> str:
+    raise RuntimeError("input() cannot ask for anything here, so write the value into your code")
 
 
 @contextlib.contextmanager
