@@ -32,6 +32,7 @@ sphinx:
     booktools.site.runnable: .
     booktools.site.search: .
     booktools.site.downloads: .
+    booktools.site.browser: .
     booktools.site.markup: .
   recursive_update: true
   config:

@@ -3,7 +3,8 @@ import importlib
 import os
 import platform
 
-PARTS = ("attention", "diagnosis", "watching", "experiment", "explorables", "workshop", "book")
+PARTS = ["attention", "diagnosis", "watching", "experiment"]
+PARTS += ["explorables", "workshop", "notebooks", "book"]
 
 
 def main() -> None:

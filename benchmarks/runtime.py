@@ -1,7 +1,7 @@
-"""Pyodide and NumPy on localhost, and a site that uses them, for the benchmark and the tests."""
+"""Pyodide on localhost, and a site that uses them, for the benchmark and the tests."""
 
 import contextlib
-import re
+import json
 import shutil
 import threading
 from collections.abc import Iterator
@@ -26,8 +26,8 @@ class _ForAnyOrigin(SimpleHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def served(folder: Path) -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_ForAnyOrigin, directory=folder)) as server:
+def served(folder: Path, handler: type[SimpleHTTPRequestHandler] = _ForAnyOrigin) -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
@@ -36,7 +36,9 @@ def served(folder: Path) -> Iterator[str]:
 def with_python_from(pyodide_url: str, folder: Path) -> Path:
     """A copy of the built site, whose pages fetch Python from this address."""
     site = shutil.copytree(ROOT / "_build/html", folder / "_build/html")
-    for page in site.glob("book/*.html"):
-        markup = re.sub('(?<=data-pyodide=")[^"]*', pyodide_url, page.read_text("utf-8"))
-        page.write_text(markup, "utf-8")
+    settings = json.loads((site / "lite/jupyter-lite.json").read_bytes())["jupyter-config-data"]
+    (kernel,) = settings["litePluginSettings"].values()
+    built_with = kernel["pyodideUrl"].removesuffix("/pyodide.mjs")
+    for page in [*site.glob("book/*.html"), site / "run.html", site / "lite/jupyter-lite.json"]:
+        page.write_text(page.read_text("utf-8").replace(built_with, pyodide_url), "utf-8")
     return site

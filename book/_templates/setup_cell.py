@@ -2,6 +2,7 @@
 def _set_up(wheel, pointer):
     import contextlib
     import importlib.metadata
+    import importlib.util
     import pathlib
     import subprocess
     import sys
@@ -26,6 +27,14 @@ def _set_up(wheel, pointer):
                     "(in Colab, the session), and run all cells again."
                 )
 
+    if sys.platform == "emscripten":  # A browser fetches these while its Python starts.
+        needed = ["attnlib", "autograd", "matplotlib", "numpy"]
+        if missing := [name for name in needed if not importlib.util.find_spec(name)]:
+            raise SetupError(
+                f"{' and '.join(missing)} could not be fetched. Check your network and "
+                "reload this page, which keeps your edits."
+            )
+        return
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         installed = importlib.metadata.version("attnlib")
         if numbers(installed) >= edition(wheel):

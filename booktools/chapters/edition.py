@@ -15,7 +15,9 @@ from booktools.chapters.results import Result, forget_others, results_of
 from booktools.chapters.sources import Page
 
 PYODIDE_VERSION = "314.0.8"
-_PYODIDE_CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full"
+PYODIDE_CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full"
+# What a notebook takes from Pyodide. The first three are for JupyterLite's kernel.
+PYODIDE_PACKAGES = ("micropip", "ipython", "jedi", "numpy", "matplotlib")
 
 
 class Edition(NamedTuple):
@@ -31,7 +33,7 @@ class Edition(NamedTuple):
 def edition_of(app: Sphinx) -> Edition:
     """The first extension that asks for it waits for the chapters to run."""
     root, site = Path(app.srcdir), Path(app.outdir)
-    addresses = _address("SITE_URL", ""), _address("PYODIDE_URL", _PYODIDE_CDN)
+    addresses = _address("SITE_URL", ""), _address("PYODIDE_URL", PYODIDE_CDN)
     listed = contents.pages(root)
     contents.require_distinct_names(listed)
     only = set(os.environ.get("BOOK_ONLY", "").split())

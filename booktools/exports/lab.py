@@ -10,12 +10,13 @@ from typing import Any
 from booktools.chapters.runner import ONE_THREAD
 
 # Editors write these as a notebook is folded, run and saved. Any other metadata is the reader's.
-_INCIDENTAL = {
+INCIDENTAL = {
     *("jupyter", "collapsed", "scrolled", "jp-MarkdownHeadingCollapsed"),
     *("execution", "ExecuteTime", "trusted", "vscode", "kernelspec", "language_info", "widgets"),
+    "attnlib",  # The stamp of a copy that was run in the browser.
 }
 # JupyterLab fills these in when its property inspector is merely opened.
-_DEFAULTS = [("editable", True), ("tags", []), ("slideshow", {"slide_type": ""})]
+DEFAULTS = [("editable", True), ("tags", []), ("slideshow", {"slide_type": ""})]
 
 
 def refresh(source: Path, folder: Path) -> list[str]:
@@ -64,7 +65,7 @@ def _chosen(owner: dict[str, Any]) -> list[dict[str, Any]]:
     chosen = {
         key: value
         for key, value in owner.get("metadata", {}).items()
-        if key not in _INCIDENTAL and (key, value) not in _DEFAULTS
+        if key not in INCIDENTAL and (key, value) not in DEFAULTS
     }
     return [chosen] if chosen else []
 
@@ -78,7 +79,7 @@ def main() -> None:
     for name in refresh(Path("_build/notebooks"), folder):
         print(f"Kept your notebooks/{name}. For this edition's, rename yours and run again.")
     sys.stdout.flush()
-    command = [sys.executable, "-m", "jupyterlab", "index.ipynb"]
+    command = [sys.executable, "-m", "jupyterlab", "--LabApp.default_url=/lab/tree/index.ipynb"]
     if os.geteuid() == 0:  # As in most containers.
         command.append("--allow-root")
     os.chdir(folder)

@@ -10,7 +10,7 @@ from booktools.chapters.results import FOR_MODELS
 from booktools.chapters.sources import tags_of
 from booktools.site.explorables import add_folder
 
-SCRIPTS = ("answers", "editing", "worker", "python", "box", "boxes")
+SCRIPTS = ("storage", "answers", "editing", "worker", "python", "box", "boxes")
 DRAWING = ("mathematics", "drawing")
 
 

@@ -1,7 +1,9 @@
 import re
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
+
+from benchmarks import runtime
 
 WIDTHS = {"desktop": 1280, "phone": 390}
 # Whether the front page's live figure has drawn what its controls show.
@@ -42,3 +44,40 @@ def visit(browser, site):
             assert not problems + [one for one in failed if one[1] != "net::ERR_ABORTED"]
 
     return open_page
+
+
+@pytest.fixture(scope="session")
+def pyodide():
+    with runtime.served(runtime.runtime()) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def book(site, pyodide, tmp_path_factory):
+    """A site that takes Python from localhost: its address on disk, and in a server's subfolder."""
+    folder = tmp_path_factory.mktemp("site")
+    copy = runtime.with_python_from(pyodide, folder)
+    with runtime.served(folder) as address:
+        yield {"disk": copy.as_uri(), "server": f"{address}/_build/html", "folder": copy}
+
+
+@pytest.fixture
+def online(browser):
+    """A tab in a new profile. A failed script or a request to another machine fails the test."""
+
+    def new_tab(*, before="", **options):
+        context = contexts.enter_context(browser.new_context(**options))
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
+        context.add_init_script(before)
+        tab = context.new_page()
+        tab.on("pageerror", lambda error: errors.append(error.message))
+        return tab
+
+    def refuse(route):
+        errors.append(route.request.url)
+        route.abort()
+
+    errors = []
+    with ExitStack() as contexts:
+        yield new_tab
+    assert not errors

@@ -1,4 +1,4 @@
-"""A page, a live figure, Back, a fold and a search in Firefox and in WebKit, Safari's engine."""
+"""A page, a live figure, Back, a fold, a search and a notebook in Firefox and in WebKit."""
 
 import os
 import shutil
@@ -11,7 +11,10 @@ from selenium.common import NoSuchFrameException
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from benchmarks.notebooks import APP, PANEL
 from tests.heavy.conftest import CONTROLS_AGREE
+
+pytestmark = pytest.mark.slow
 
 IN_VIEW = """const {top, bottom} = arguments[0].getBoundingClientRect();
     return top >= 0 && bottom <= innerHeight"""
@@ -104,3 +107,16 @@ def test_a_search_leads_to_the_marked_words_each_time(driver, site):
         words = find(driver, "html.settled .proof mark")
         driver.execute_async_script("setTimeout(arguments[0], 500)")  # Time to jump back.
         assert driver.execute_script(IN_VIEW, words)
+
+
+def test_a_chapter_runs_in_the_browser(driver, book):
+    driver.get(f"{book['server']}/book/index.html")
+    driver.get(find(driver, ".run-link").get_attribute("href"))
+    patiently = WebDriverWait(driver, 180).until
+    patiently(lambda _: find(driver, "body").get_attribute("data-python") == "ready")
+    driver.execute_script(f"{APP}.commands.execute('notebook:clear-all-cell-outputs')")
+    find(driver, "#run").click()
+    pictures = f"""return {PANEL}.context.model.toJSON().cells.flatMap(cell => cell.outputs ?? [])
+        .filter(output => output.data?.["image/png"]).length"""
+    patiently(lambda _: driver.execute_script(pictures) == 2)
+    driver.execute_script("document.querySelector('iframe').remove()")

@@ -1,6 +1,5 @@
 """A student does the workshop in Chromium, with Python served from localhost."""
 
-import contextlib
 import io
 import re
 
@@ -29,36 +28,14 @@ STORED = {
 }
 
 
-@pytest.fixture(scope="module")
-def pyodide():
-    with runtime.served(runtime.runtime()) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def book(site, pyodide, tmp_path_factory):
-    """The site's address on disk, and in a subfolder of a server."""
-    folder = tmp_path_factory.mktemp("site")
-    copy = runtime.with_python_from(pyodide, folder)
-    with runtime.served(folder) as address:
-        yield {"disk": copy.as_uri(), "server": f"{address}/_build/html"}
-
-
 @pytest.fixture
-def open_page(browser, book):
-    def opened(name="workshop", where="server", *, before="", **options):
-        context = contexts.enter_context(browser.new_context(**options))
-        context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
-        context.add_init_script(before)
-        tab = context.new_page()
-        tab.on("pageerror", lambda error: errors.append(error.message))
+def open_page(online, book):
+    def opened(name="workshop", where="server", **options):
+        tab = online(**options)
         tab.goto(f"{book[where]}/book/{name}.html")
         return tab
 
-    errors = []
-    with contextlib.ExitStack() as contexts:
-        yield opened
-    assert not errors
+    return opened
 
 
 class Box:
@@ -84,7 +61,9 @@ def test_the_whole_workshop(open_page, pyodide):
     tab, fetched = open_page(), []
     tab.context.on("request", lambda request: fetched.append(request.url))
     tab.reload()
-    assert not [url for url in fetched if url.startswith(pyodide) or "attnlib.js" in url]
+    assert not [
+        url for url in fetched if url.startswith(pyodide) or re.search("attnlib.js|/lite/", url)
+    ]
 
     first = Box(tab)
     first.editor.fill(first.answer("def my_softmax(z):\n    return np.exp(z)"))
@@ -109,6 +88,8 @@ def test_the_whole_workshop(open_page, pyodide):
     nbformat.validate(notebook)
     sources = [cell.source for cell in notebook.cells]
     assert set(answers) <= set(sources) and "NotImplementedError" not in "".join(sources)
+    steps = [cell for cell in notebook.cells if cell.source in answers]
+    assert all(cell.metadata.tags == ["raises-exception"] for cell in steps)
     assert any(source.startswith("# Set up") for source in sources)
 
     third, drawn = Box(tab, 2), tab.get_by_text("has now drawn")
@@ -137,7 +118,7 @@ def test_code_that_misbehaves_in_a_page_opened_from_disk(open_page):
     box.run("import matplotlib", "plots and other packages need the notebook")
     box.run("x = 1\nnp.sqrt('a')", "Step 1, line 2")
     expect(box.verdict).not_to_contain_text(".py")
-    box.run("input()", "Error")
+    box.run("input()", "write the value into your code")
     Box(tab, 7).run("triangles = [3, ('a', 'b', [1])]\n6", "6")
     Box(tab, 7).run("triangles = [('a', '<b>mine</b>', np.eye(3))]\n7", "7")
     expect(tab.locator(".triangles .title")).to_have_text("<b>mine</b>")
@@ -232,6 +213,20 @@ def test_answers_are_kept_as_they_are_typed_and_reset_asks_first(open_page):
         box.press("Reset")
         tab.reload()
         expect(box.editor).to_have_value(expected)
+
+
+def test_one_control_deletes_all_of_a_students_work_after_asking(open_page):
+    tab = open_page()
+    tab.evaluate("Object.assign(localStorage, {'attnlib-answer:scaling:x': '1', other: '2'})")
+    Box(tab).editor.fill("# mine")
+    delete = tab.get_by_role("button", name="Delete all my work")
+    delete.click()  # With no one to agree, the question is dismissed.
+    expect(Box(tab).editor).to_have_value("# mine")
+    tab.once("dialog", lambda dialog: dialog.accept())
+    delete.click()
+    expect(Box(tab).editor).to_have_value(re.compile("^def my_softmax"))
+    keys = tab.evaluate("Object.keys(localStorage)")
+    assert "other" in keys and not [key for key in keys if key.startswith("attnlib")]
 
 
 def test_a_browser_that_stores_nothing_says_so(open_page):

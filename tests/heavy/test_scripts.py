@@ -41,6 +41,8 @@ def test_lint_and_types(folder, tmp_path):
     files = sorted(folder.glob("*.js"))
     if folder.name == "runnable":
         files += [folder.parent / f"explorables/{name}.js" for name in DRAWING]
+    if folder.name == "notebook":
+        files.append(folder.parent / "runnable/storage.js")
     files.sort(key=lambda path: (*SHARED, *RUNNABLE, path.stem).index(path.stem))
     joined = tmp_path / f"{folder.name}.js"
     joined.write_text("\n".join(path.read_text(encoding="utf-8") for path in files), "utf-8")

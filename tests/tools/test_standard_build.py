@@ -26,7 +26,8 @@ ORDINARY = [
 
 @pytest.mark.parametrize("name", ["plain.md", "extra/plain.ipynb"])
 def test_the_standard_command_runs_an_ordinary_notebook_as_jupyter_does(tmp_path, name):
-    book, (stem, kind) = TinyBook(tmp_path), name.split(".")
+    (stem, kind), is_plain = name.split("."), name == "plain.md"
+    book = TinyBook(tmp_path, in_the_browser=is_plain)
     kernel = {"name": "a-kernel-of-its-author", "display_name": "Python", "language": "python"}
     cells = [nbformat.v4.new_code_cell("x = 42"), *ORDINARY]
     notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
@@ -55,6 +56,9 @@ def test_the_standard_command_runs_an_ordinary_notebook_as_jupyter_does(tmp_path
     assert "hidden = 3" in exported and "image/png" in exported
     assert "Ordinary" in book.read("html/searchindex.js")
 
+    if is_plain:
+        assert "hidden = 3" in book.read("html/lite/files/plain.ipynb")
+        return
     data.write_text("new")
     assert "plain" in book.chapters_run(strictly)
     assert "newnewnew" in book.read(f"html/book/{stem}.html")

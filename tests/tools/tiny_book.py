@@ -31,12 +31,15 @@ def figure(name, height=1, caption="A line."):
 
 
 class TinyBook:
-    def __init__(self, root):
+    def __init__(self, root, *, in_the_browser=False):
         self.root, self.names = root, []
         for name in ("book", "booktools", "src"):
             shutil.copytree(ROOT / name, root / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("_config.yml", "pyproject.toml"):
             shutil.copy(ROOT / name, root)
+        if not in_the_browser:  # JupyterLite would take most of each build's time.
+            config = (root / "_config.yml").read_text(encoding="utf-8")
+            (root / "_config.yml").write_text(re.sub(".*site.browser.*\n", "", config), "utf-8")
         for unused in [*root.glob("book/*.md"), *root.glob("src/attnlib/data/*.npz")]:
             unused.unlink()
         self.write("index", "See {ref}`target`.\n")

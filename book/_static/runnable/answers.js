@@ -23,7 +23,7 @@ const Runnable = {
 const Answers = {
   /** Readers' browsers hold these keys, so their form must never change. @param {string} name */
   key(name) {
-    return `attnlib-answer:${Runnable.page}:${name}`;
+    return `${Work.ANSWERS}${Runnable.page}:${name}`;
   },
 
   /** @param {string} name */
@@ -51,13 +51,10 @@ const Answers = {
     const notebook = await Runnable.data(Runnable.page);
     for (const cell of /** @type {NotebookCell[]} */ (notebook.cells)) {
       const answer = byOriginal.get([cell.source].flat().join("").trim());
-      if (answer !== undefined) Object.assign(cell, { source: answer, outputs: [] });
+      // With this tag, Run All goes on past a step that cannot be read, as the page does.
+      const metadata = { tags: ["raises-exception"] };
+      if (answer !== undefined) Object.assign(cell, { source: answer, outputs: [], metadata });
     }
-    const file = new Blob([JSON.stringify(notebook, null, 1)], {
-      type: "application/x-ipynb+json",
-    });
-    const link = document.createElement("a");
-    Object.assign(link, { href: URL.createObjectURL(file), download: `my-${Runnable.page}.ipynb` });
-    link.click();
+    Work.download(`my-${Runnable.page}.ipynb`, notebook);
   },
 };

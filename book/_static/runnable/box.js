@@ -194,7 +194,7 @@ class CodeBox {
       // In the workshop, the page's own link adds the answers that were typed.
       link.onclick = (event) => {
         event.preventDefault();
-        /** @type {HTMLElement} */ (document.querySelector(".notebook-link a")).click();
+        /** @type {HTMLElement} */ (document.querySelector(".notebook-link [download]")).click();
       };
       this.status.append(".");
     } else {

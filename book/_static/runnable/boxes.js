@@ -65,6 +65,14 @@ function offerDownload(steps) {
   }
 }
 
+/** For an exercise whose solution is new code. @param {Element} exercise @param {string} title */
+function offerTheNotebook(exercise, title) {
+  const run = document.querySelector(".run-link")?.getAttribute("href");
+  if (!run) return;
+  const line = add(exercise.lastElementChild ?? exercise, "p", "exercise-link");
+  add(line, "a", "", "Write your code in the browser").href = `${run}#${title.replace(" ", "-")}`;
+}
+
 addSteps();
 for (const exercise of document.querySelectorAll(".exercise")) {
   const listing = exercise.querySelector(".highlight-python");
@@ -72,5 +80,9 @@ for (const exercise of document.querySelectorAll(".exercise")) {
   // Python in the page has no matplotlib.
   if (listing && !/\bplo?t\./.test(listing.textContent ?? "")) {
     new CodeBox(listing, exercise.id, title, []);
+  } else if (exercise.nextElementSibling?.querySelector(".cell:not(.tag_hide-input)")) {
+    offerTheNotebook(exercise, title);
   }
 }
+const lastBox = [...document.querySelectorAll(".runnable")].at(-1);
+if (lastBox) add(lastBox, "button", "", "Delete all my work").onclick = () => Work.forgetAll();
