@@ -25,7 +25,6 @@ _WHEELS = "../../../../wheels"
 _KERNEL = Path(sys.prefix, "share/jupyter/labextensions/@jupyterlite/pyodide-kernel-extension")
 _UNWANTED = (
     "@jupyter-notebook/notebook-extension:checkpoints",  # It would date the notebook years back.
-    "@jupyterlite/apputils-extension:url-resolver",  # It hides which notebook a link leads to.
     "@jupyterlite/application-extension:service-worker-manager",  # Our notebooks use no files.
     # These lead to a file browser, which we do not build.
     "@jupyterlite/notebook-application-extension:logo",

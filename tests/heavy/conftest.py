@@ -65,12 +65,12 @@ def book(site, pyodide, tmp_path_factory):
 def online(browser):
     """A tab in a new profile. A failed script or a request to another machine fails the test."""
 
-    def new_tab(*, before="", **options):
+    def new_tab(*, before="", expected=(), **options):
         context = contexts.enter_context(browser.new_context(**options))
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
         context.add_init_script(before)
         tab = context.new_page()
-        tab.on("pageerror", lambda error: errors.append(error.message))
+        tab.on("pageerror", lambda error: error.message in expected or errors.append(error.message))
         return tab
 
     def refuse(route):

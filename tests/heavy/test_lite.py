@@ -36,10 +36,16 @@ def follow(tab, book, name):
     return shown(tab)
 
 
-def without_python(tab, pyodide):
+@pytest.fixture
+def without_python(online, pyodide):
     """Starting it is most of a test's time."""
-    tab.context.route(f"{pyodide}/**", lambda route: route.abort())
-    return tab
+
+    def new_tab(expected=(), **options):
+        tab = online(expected=[f"{pyodide}/pyodide.mjs", *expected], **options)
+        tab.context.route(f"{pyodide}/**", lambda route: route.abort())
+        return tab
+
+    return new_tab
 
 
 def text_of(tab):
@@ -81,7 +87,7 @@ def test_sliders_and_recordings_then_an_endless_loop_and_the_next_day(online, bo
     saved_by_itself(tab)
     follow(tab, book, "real-models")
     assert "LAYER = 5\nwhile True" in text_of(tab)
-    expect(tab.get_by_role("alert")).to_be_empty()
+    expect(tab.locator("#notice")).to_be_empty()
 
 
 def test_autograd(online, book):
@@ -93,9 +99,9 @@ def test_autograd(online, book):
 
 
 def test_a_new_edition_replaces_a_copy_that_was_only_saved_and_not_an_edited_one(
-    online, book, pyodide, tmp_path
+    without_python, book, tmp_path
 ):
-    tab = without_python(online(), pyodide)
+    tab = without_python()
     tab.on("dialog", lambda dialog: dialog.accept())
     for name in ("variance", "scaling"):
         follow(tab, book, name)
@@ -135,14 +141,14 @@ def test_a_new_edition_replaces_a_copy_that_was_only_saved_and_not_an_edited_one
     expect(tab.get_by_role("status")).to_contain_text("Neither the book nor this browser")
 
 
-def test_a_copy_in_the_stored_format_is_found(online, book, pyodide):
+def test_a_copy_in_the_stored_format_is_found(without_python, book):
     """Readers' browsers hold this form, so every edition must still open it."""
     content = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# My notes")])
     content.metadata.attnlib = {"text": 1}
     copy = {"name": "variance.ipynb", "path": "variance.ipynb", "type": "notebook"}
     copy |= {"format": "json", "mimetype": "application/json", "writable": True, "size": 99}
     copy |= dict.fromkeys(["created", "last_modified"], "2026-01-01T00:00:00.000Z")
-    (tab := without_python(online(), pyodide)).goto(f"{book['server']}/book/notation.html")
+    (tab := without_python()).goto(f"{book['server']}/book/notation.html")
     tab.evaluate(
         """copy => new Promise(done => Object.assign(indexedDB.open("attnlib-notebooks", 2), {
             onupgradeneeded: e => e.target.result.createObjectStore("files").put(copy, copy.path),
@@ -154,8 +160,10 @@ def test_a_copy_in_the_stored_format_is_found(online, book, pyodide):
     expect(tab.get_by_role("alert")).to_contain_text("a newer version")
 
 
-def test_links_lead_to_exercises_solutions_and_chapters(online, book, pyodide):
-    (tab := without_python(online(), pyodide)).goto(f"{book['server']}/book/variance.html")
+def test_links_lead_to_exercises_solutions_and_chapters(without_python, book):
+    follow(tab := without_python(), book, "attention")
+    tab.evaluate(f"{PANEL}.context.save()")  # A link to a stored copy takes another form.
+    tab.goto(f"{book['server']}/book/variance.html")
     tab.locator("#variance-exercise-5").get_by_role("link", name="in the browser").click()
     notebook = shown(tab)
     expect(notebook.get_by_role("heading", name="Exercise 2.3")).to_be_in_viewport(**PATIENCE)
@@ -172,9 +180,9 @@ def test_links_lead_to_exercises_solutions_and_chapters(online, book, pyodide):
         opened.value.close()
 
 
-def test_with_no_python_and_no_storage_the_work_can_still_be_taken_away(online, book, pyodide):
+def test_with_no_python_and_no_storage_the_work_can_still_be_taken_away(without_python, book):
     refuse = "indexedDB.open = () => { throw new DOMException('no', 'SecurityError') }"
-    follow(tab := without_python(online(before=refuse), pyodide), book, "variance")
+    follow(tab := without_python(before=refuse, expected=["no"]), book, "variance")
     status = tab.get_by_role("status")
     expect(status).to_contain_text("Python could not be fetched")
     expect(status.get_by_role("link")).to_have_attribute("href", "notebooks/variance.ipynb")

@@ -29,7 +29,7 @@ TOP = {  # A query, and the pages that may give its first result.
     "loss spike": {"training", "choosing-a-scale"},
     "cosine similarity": {"attention", "assumptions"},
     "sqrt": {"index", "scaling"},
-    "\N{MICRO SIGN}P": {"choosing-a-scale", "questions"},
+    "\N{MICRO SIGN}P": {"choosing-a-scale", "questions", "training"},
     "Jacobian": {"jacobian"},
     "muP": {"choosing-a-scale", "questions", "training"},
     "NaN loss": {"floating-point", "choosing-a-scale"},

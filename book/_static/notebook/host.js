@@ -5,7 +5,7 @@
  * @typedef {{connect: (slot: () => void) => void}} Signal
  * @typedef {{ready: Promise<void>, statusChanged: Signal, restartKernel: () => Promise<void>, session?: {kernel?: {status: string, requestExecute: (request: object) => {done: Promise<unknown>}}}}} Session
  * @typedef {{ready: Promise<void>, path: string, pathChanged: Signal, save: () => Promise<void>, model: {dirty: boolean, toJSON: () => Notebook}}} Context
- * @typedef {{widgets: {model: {sharedModel: {source: string}}}[], activeCellIndex: number, scrollToItem: (index: number, where: string) => Promise<void>}} Cells
+ * @typedef {{widgets: {node: HTMLElement, model: {sharedModel: {source: string}}}[], activeCellIndex: number, scrollToItem: (index: number, where: string) => Promise<void>}} Cells
  * @typedef {{context: Context, sessionContext: Session, content: Cells, revealed: Promise<void>}} Panel
  * @typedef {{commands: {execute: (command: string) => Promise<unknown>}, shell: {currentWidget?: Panel}}} App
  */
@@ -88,14 +88,22 @@ async function goToHeading({ content, revealed }) {
   await content.scrollToItem(index, "start");
 }
 
-/** A link to another notebook must come through this page, which checks its copy. @param {MouseEvent} event */
-function followLink(event) {
-  const link = /** @type {Element} */ (event.target).closest("a[data-commandlinker-args]");
-  const { path, id = "" } = JSON.parse(link?.getAttribute("data-commandlinker-args") ?? "{}");
-  if (!path) return;
+/**
+ * A link to another notebook must come through this page, which checks its copy. JupyterLite gives
+ * a stored copy a nameless address, so the name is read from the cell's source.
+ * @param {MouseEvent} event @param {Cells} cells
+ */
+function followLink(event, { widgets }) {
+  const local = "a[href^='blob:'], a[href*='/lite/files/']";
+  const link = /** @type {Element} */ (event.target).closest(local);
+  const cell = widgets.find(({ node }) => node.contains(link));
+  if (!link || !cell) return;
+  const paths = [...cell.model.sharedModel.source.matchAll(/\]\(([^:#()\s]+)[#)]/g)];
+  const path = paths[[...cell.node.querySelectorAll(local)].indexOf(link)]?.[1];
+  if (!path?.endsWith(".ipynb")) return;
   event.preventDefault();
   event.stopImmediatePropagation();
-  open(path.endsWith(".ipynb") ? addressOf(path) + id : `notebooks/${path}`);
+  open(addressOf(path) + /** @type {HTMLAnchorElement} */ (link).hash);
 }
 
 /** Python would wait for ever if one of these were missing or cut short. */
@@ -213,7 +221,7 @@ async function start() {
       download,
     );
   }
-  frame.contentWindow?.addEventListener("click", followLink, true);
+  frame.contentWindow?.addEventListener("click", (event) => followLink(event, panel.content), true);
   context.pathChanged.connect(() => history.replaceState(null, "", addressOf(context.path)));
   mentionStopWhileBusy(sessionContext);
   goToHeading(panel);
