@@ -86,6 +86,15 @@ async function goToHeading({ content, revealed }) {
   await revealed;
   content.activeCellIndex = index;
   await content.scrollToItem(index, "start");
+  // The cells above still grow as they are drawn, so hold the place until the reader acts.
+  const { node } = content.widgets[index];
+  const holder = new ResizeObserver(() => node.scrollIntoView());
+  for (const cell of content.widgets) holder.observe(cell.node);
+  for (const type of ["wheel", "pointerdown", "keydown"]) {
+    for (const page of [document, node.ownerDocument]) {
+      page.addEventListener(type, () => holder.disconnect(), true);
+    }
+  }
 }
 
 /**
