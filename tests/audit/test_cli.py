@@ -12,7 +12,7 @@ import pytest
 
 from attnlib._audit.cli import main
 from attnlib._audit.outputs import write_all
-from attnlib._audit.text import MAX_CHARACTERS, read_text
+from attnlib._audit.text import MAX_CHARACTERS, passage, read_text
 
 TEXT = "Café au lait.\n\nA second line, 注意.\nThe end"
 
@@ -34,7 +34,7 @@ def test_how_a_text_was_saved_makes_no_difference(tmp_path, encoding, mark, line
         ("utf-8", "注"),
         ("utf-16", "🐈🐈🐈🐈 é"),
         ("utf-32", "a cat "),
-        ("cp932", "島へ行く船は一日に二回出ます。\n"),
+        ("cp932", "吾輩は猫である。\n"),
         ("iso2022_jp", "吾輩は猫である。\n"),
     ],
 )
@@ -69,6 +69,8 @@ def test_a_huge_file_is_read_only_in_part_and_not_split_inside_a_character(
         (b"text", ["--encoding", "klingon"], "cannot read text as klingon"),
         (b"caf\xe9", ["--encoding", "utf-8"], "cannot read text as utf-8"),
         (b"text", ["--max-tokens", "1"], "at least 2"),
+        ("한국어".encode("iso2022_kr"), [], "save it as UTF-8"),
+        ("ねこがすきです。".encode("utf-16-le"), [], "--encoding"),  # No mark, and no ASCII.
         (b"text", [], 'pip install ".[audit]"'),
     ],
 )
@@ -90,7 +92,8 @@ def test_errors_take_one_line_and_lose_nothing(
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        *((name, "ねこがすきです。") for name in ("utf-16-le", "utf-16-be", "iso2022_jp", "cp932")),
+        *((name, "ねこがすきです。") for name in ("iso2022_jp", "cp932")),
+        *((name, "ねこがすきです。\nいぬもすきです。") for name in ("utf-16-le", "utf-16-be")),
         (
             "cp1252",
             "Le bac pour l’île part deux fois par jour, et il est déjà très plein à l’aube.",
@@ -100,6 +103,8 @@ def test_errors_take_one_line_and_lose_nothing(
         ("big5", "渡船每天兩次開往小島。早晨的那一班總是擠滿了去市場的人，他們帶著蔬菜和魚。"),
         ("euc_jp", "島へ行く船は一日に二回出ます。朝の便はいつも市場へ行く人でいっぱいです。"),
         ("cp949", "섬으로 가는 배는 하루에 두 번 떠납니다. 아침 배는 언제나 사람들로 가득합니다."),
+        ("cp1252", "café au lait"),
+        ("cp1252", passage().replace(" ", "’s ", 1)),
         ("cp1252", "“Quoted” – it’s naïve, €5."),
     ],
 )
@@ -109,11 +114,14 @@ def test_an_encoding_that_is_not_named_is_read_right_with_a_notice(tmp_path, enc
         assert read_text(tmp_path / "text") == text
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
     "text",
     [
         "10 20 30 40 5000",
+        "Divide by √d_k.",
+        "20 °C",
         "ねこがすきです。" * 2,
         "ÀÉÎÕÜ ÇÑ",
         "duct $W W^{\\ —",
@@ -122,11 +130,9 @@ def test_an_encoding_that_is_not_named_is_read_right_with_a_notice(tmp_path, enc
         '<meta charset="windows-1252"> café',
     ],
 )
-def test_odd_unicode_is_never_misread_in_silence(tmp_path, recwarn, encoding, text):
-    (path := tmp_path / "text").write_text(text, encoding=encoding)
-    assert read_text(path, encoding) == text and not recwarn
-    if read_text(path) != text:  # So few letters can mislead a guess, but a mark cannot.
-        assert encoding == "utf-8" and "--encoding" in str(recwarn.pop().message)
+def test_unicode_is_read_as_it_is_however_odd_it_looks(tmp_path, encoding, text):
+    (tmp_path / "text").write_text(text, encoding=encoding)
+    assert read_text(tmp_path / "text") == text
 
 
 @pytest.mark.filterwarnings("error")
@@ -147,7 +153,7 @@ def test_a_named_encoding_overrules_the_guess(tmp_path):
 
 
 def test_a_missing_reader_says_what_to_install(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "charset_normalizer", None)
+    monkeypatch.setitem(sys.modules, "chardet", None)
     assert main(["audit", "model", "--text-file", __file__]) == 1
     assert 'pip install ".[audit]"' in capsys.readouterr().err
 

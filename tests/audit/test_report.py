@@ -68,7 +68,7 @@ def test_the_verdict_comes_first_and_sinks_are_not_among_the_sharpest():
     keys = np.eye(4)
     queries = np.array([[30 * keys[[0] * 4], 20 * keys, 9000 * keys]])
     text = summary("model", audit_of(diagnose(queries, keys)))
-    assert text.startswith("model: 1 problem found in 3 heads of 1 layer.\nproblem (large-scores)")
+    assert text.startswith("model: 2 problems found in 3 heads of 1 layer.\nproblem (large-scores)")
     sinks, sharpest = (part.splitlines()[2:] for part in text.split("\n\n")[2:4])
     assert [[row.split()[1] for row in rows] for rows in (sinks, sharpest)] == [["0"], ["2", "1"]]
 

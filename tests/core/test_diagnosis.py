@@ -61,18 +61,19 @@ def test_reads_as_a_table(rng):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize(
     "lowest",
-    [*(np.finfo(t).min for t in (np.float16, np.float32, np.float64)), np.float32(-3.3895314e38)],
-    ids=["float16", "float32", "float64", "bfloat16"],
+    [*(np.finfo(t).min for t in (np.float16, np.float32, np.float64)), -1e9, -1e4, -100],
 )
-def test_the_lowest_bias_of_any_type_hides_a_key(rng, dtype, lowest):
+def test_a_bias_that_models_use_as_a_mask_hides_a_key(rng, dtype, lowest):
     q, k = rng.standard_normal((2, 2, 6, 4)).astype(dtype)
     mask = np.tri(6, k=-1, dtype=bool)
     result = diagnose(q, k, bias=np.where(mask, 0, lowest))
     assert_allclose(astuple(result), astuple(diagnose(q, k, mask=mask)))
 
 
-def test_a_milder_bias_leaves_a_key_visible():
-    assert diagnose([[0]], [[0], [0]], bias=[0, -10_000]).score_std == 5000
+def test_a_bias_that_fades_leaves_its_keys_visible_beside_a_mask():
+    fading = [0, -50, -100, -150]
+    result = diagnose([[0]], [[0]] * 5, bias=[*fading, -10_000])
+    assert_allclose(result.score_std, np.std(fading))
 
 
 @pytest.mark.parametrize("size", [1e-200, 1e-100, 1, 1e100, 1e200])

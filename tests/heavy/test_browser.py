@@ -73,6 +73,9 @@ def missing_images(tab):
 def dead_links(tab):
     def is_alive(link):
         target, fragment = file_at(link), urlsplit(link).fragment
+        if target.name == "run.html" and fragment:  # It names a heading of the notebook.
+            notebook = target.parent / f"notebooks/{link.partition('=')[2].partition('#')[0]}.ipynb"
+            return f"### {fragment.replace('-', ' ')}:" in notebook.read_text()
         return target.is_file() and (not fragment or f'id="{fragment}"' in target.read_text())
 
     links = set(tab.eval_on_selector_all("a[href]", "links => links.map(a => a.href)"))

@@ -9,7 +9,6 @@ import transformers
 
 from attnlib import compare, watch
 from attnlib._audit.text import passage
-from attnlib._watch import trace
 
 NAME, PLANTED = "distilbert/distilgpt2", "h.3.attn"
 
@@ -69,7 +68,7 @@ def test_a_faithful_port_agrees(original, reference, run, form, dtype):
         model.set_attn_implementation(form)
     difference = compare(reference, run(model))
     assert (difference.layer, difference.cause) == (None, None), difference
-    assert "agree" in str(difference) and "after the last" in str(difference)
+    assert str(difference).startswith("The outputs agree, and so does the attention")
     assert [*difference.errors] == [f"h.{layer}.attn" for layer in range(6)]
     assert max(difference.errors.values()) < 4 * max(torch.finfo(dtype).eps, 1e-6)
 
@@ -106,7 +105,12 @@ def permute_the_entries(model):
 def test_the_same_function_from_other_matrices_agrees(original, reference, run, change, dtype):
     change(model := copy.deepcopy(original))
     torch.testing.assert_close(model(run.tokens)[0], original(run.tokens)[0], rtol=0, atol=1e-3)
-    assert (difference := compare(reference, run(model.to(dtype)))).cause is None, difference
+    difference = compare(reference, run(model.to(dtype)))
+    if change is fold_the_values_bias and dtype is torch.bfloat16:
+        assert difference.cause == "rounding" and "compare in float32" in str(difference)
+    else:
+        assert difference.cause is None, difference
+        assert ("arranged otherwise" in str(difference)) == (change is fold_the_values_bias)
 
 
 def roll_the_value_heads(layer):
@@ -206,22 +210,6 @@ def test_a_padded_text_agrees_with_the_bare_one(original, reference, run):
         tokens = torch.nn.functional.pad(run.tokens, (5, 0))
         original(tokens, attention_mask=real, position_ids=(real.cumsum(1) - 1).clamp(min=0))
     assert compare(reference, seen).cause is None
-
-
-def test_what_is_kept_of_a_long_run_is_bounded_and_said_to_be(
-    original, reference, run, monkeypatch
-):
-    monkeypatch.setattr(trace, "KEPT_ROWS", 12 * 30)
-    seen = decoded(original, run.tokens)
-    assert {len(tally.trace.rows().places) for tally in seen._tallies.values()} == {30}
-    difference = compare(reference, seen)
-    assert difference.cause is None and "all but the first 30 tokens" in str(difference)
-
-
-def test_a_batch_too_large_to_keep_still_has_its_first_tokens_compared(original, run, monkeypatch):
-    monkeypatch.setattr(trace, "KEPT_ROWS", 1)
-    roll_the_value_heads(5)(model := copy.deepcopy(original))
-    assert compare(run(original), run(model)).cause == "values"
 
 
 def test_rounding_explains_a_large_difference_and_does_not_excuse_it():

@@ -137,7 +137,8 @@ def test_every_way_of_writing_it_reads_alike(x, way, monkeypatch):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_every_way_of_writing_it_shows_its_output(x, way):
+def test_every_way_of_writing_it_shows_its_output(x, way, monkeypatch):
+    monkeypatch.setattr(F, "dropout", lambda x, _: x)
     reference, ported = watched(Model().blocks[0], x), watched(Model(WAYS[way]).blocks[0], x)
     difference = compare(reference, ported)
     assert difference.cause is None and difference.errors["Attention"] < 1e-5

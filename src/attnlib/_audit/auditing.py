@@ -72,6 +72,7 @@ def examine(
 
     from attnlib._watch.masks import Expectations
     from attnlib._watch.tally import Tally
+    from attnlib._watch.trace import Room
 
     if not (hasattr(model, "config") and hasattr(model, "base_model")):
         raise TypeError(
@@ -88,7 +89,7 @@ def examine(
         if call.shape[0] != 1 or call.shape[2] != len(token_ids):
             raise Unmeasurable("it does not have one row of scores for each token")
         path = f"{source.path} (layer {len(tallies)})" if source.path in tallies else source.path
-        tallies[path] = Tally(call.shape[1])
+        tallies[path] = Tally(call.shape[1], Room())
         if progress:
             progress(len(tallies), max(total, len(tallies)))
         return tallies[path].add(source, call, expectations)

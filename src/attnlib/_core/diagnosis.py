@@ -7,16 +7,13 @@ from numpy.typing import ArrayLike
 
 from attnlib._core.checks import Array
 from attnlib._core.inputs import checked, converted, converted_if_shared, scale_first
+from attnlib._core.mask_levels import hidden_by
 from attnlib._core.row_statistics import row_statistics
 from attnlib._core.scores import Options, score, spans, unbroadcast
 from attnlib._core.stable_softmax import SATURATED
 from attnlib._core.text_grid import text_grid
 
 BLOCK_ENTRIES = 2**17
-
-# Models hide a key by adding their type's lowest number. Those of float32 and float64 lie below
-# that of bfloat16.
-_LOWEST_FLOAT16, _LOWEST_BFLOAT16 = np.float32(-65504), np.float32(-255 * 2.0**120)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -82,8 +79,8 @@ def diagnose(
 
     The arguments are those of `attention_weights`, and every index of the leading axes counts
     as a head. PyTorch tensors may be bfloat16 or track gradients. A key is hidden by ``mask``,
-    by a bias of ``-inf``, or by a bias of ``finfo(dtype).min`` for any floating type (or anything
-    below float32's). With a milder bias, such as -10,000, it counts as visible.
+    or by a bias of -9,000 or less. A bias of -80 is enough if none lies between -80 and -20, as
+    some would in one that fades with distance.
 
     Example:
         >>> result = diagnose([[[1.0]], [[9.0]]], [[1.0], [-1.0]])  # two heads, one query each
@@ -92,7 +89,7 @@ def diagnose(
     """
     vectors = {"q": q, "k": k}
     (q, k), options = checked(vectors, scale, mask, bias, causal, softcap, in_blocks=True)
-    k = converted_if_shared(k, options.dtype)
+    k, options = converted_if_shared(k, options.dtype), _with_masks_hidden(options)
     results = np.zeros((len(STATISTICS), *q.shape[:-2]))
     if q.size and k.size:
         for head in np.ndindex(q.shape[:-2]):
@@ -106,15 +103,15 @@ def _measure_rows(q: Array, k: Array, options: Options, head: tuple[int, ...]) -
     for rows in spans(len(q), max(1, BLOCK_ENTRIES // len(k))):
         keys = options.visible_keys(rows, len(k))
         queries, part = scale_first(q[rows], options.part(head, rows, keys))
-        blocks.append(row_statistics(score(queries, k[keys], _lowest_bias_hides(part))))
+        blocks.append(row_statistics(score(queries, k[keys], part)))
     return np.concatenate(blocks, axis=1)
 
 
-def _lowest_bias_hides(options: Options) -> Options:
+def _with_masks_hidden(options: Options) -> Options:
     if options.bias is None:
         return options
     bias = unbroadcast(options.bias)
-    bias = np.where((bias <= _LOWEST_BFLOAT16) | (bias == _LOWEST_FLOAT16), -np.inf, bias)
+    bias = np.where(hidden_by(bias), -np.inf, bias)
     return options._replace(bias=np.broadcast_to(bias, options.bias.shape))
 
 

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 
+from attnlib._core.mask_levels import MASK_LEVEL, hidden_by
 from attnlib._core.scores import spans
 from attnlib._watch.readings import Unmeasurable
 
 Tensor = Any
 BLOCK_ENTRIES = 2**21
-#: Whatever is added to a score hides its key if it is at least this low.
-MASK_LEVEL = -9_000
-_MILD_MASK, _MILD_BIAS = -80, -20
 
 
 class Block(NamedTuple):
@@ -57,15 +56,6 @@ def size_of(tensor: Tensor) -> Tensor:
     return high.maximum(-low)
 
 
-def hidden_by(added: Tensor) -> Tensor:
-    """Which entries of a tensor that is added to scores are a mask, and not a bias.
-
-    A bias fades gradually. So a mild value, such as Swin's -100, is a mask if it stands well apart.
-    """
-    fades = ((added > _MILD_MASK) & (added < _MILD_BIAS)).any()
-    return added <= torch.where(fades, MASK_LEVEL, _MILD_MASK)
-
-
 def masked_block(scores: Tensor, visible: Tensor, *, may_leak: bool) -> Block:
     """From what the model's softmax was given, in which a finite mask only lowers a score."""
     masked = scores + torch.where(visible, 0.0, -math.inf)
@@ -98,6 +88,7 @@ def fused(
     *,
     heads: int = 1,
     output: Tensor,
+    held: Any = None,
 ) -> Call:
     """From the arguments and the result of `scaled_dot_product_attention`."""
     if enable_gqa:
@@ -127,7 +118,7 @@ def fused(
         seen = visible(rows)
         scores = q[:, :, rows] @ k[:, :, : seen.shape[-1]].mT
         largest = size_of(scores)
-        scores *= factor
+        scores = scores.mul_(factor).to(held or q.dtype).to(q.dtype)
         if not is_added:
             if is_causal or mask is not None:
                 scores += torch.where(seen, 0.0, -math.inf)
@@ -139,7 +130,7 @@ def fused(
         return found._replace(bias=size_of(torch.where(seen, added, 0)), largest_product=largest)
 
     # Whatever the type of q and k, a fused kernel holds its scores in float32 or wider.
-    call = Call((*q.shape[:3], n_keys), block, visible, q.dtype, q.device, d_k, factor)
+    call = Call((*q.shape[:3], n_keys), block, visible, held or q.dtype, q.device, d_k, factor)
     return call._replace(vectors=(q, k), output=with_heads(output, heads), dropped=dropout_p > 0)
 
 
@@ -171,7 +162,7 @@ def written_out(scores: Tensor, note: Any, heads: int) -> Call:
     hidden = hidden[tuple(slice(None if stride else 1) for stride in hidden.stride()[:3])]
 
     def visible(rows: slice) -> Tensor:
-        return torch.nn.functional.pad(~rows_of(hidden, rows), (0, before + after), value=True)
+        return F.pad(~rows_of(hidden, rows), (0, before + after), value=True)
 
     def block(rows: slice) -> Block:
         part = widened(whole[:, :, rows])
@@ -211,28 +202,27 @@ def unpacked(call: Call) -> Call:
     )
 
 
-def multi_head(given: dict[str, Any]) -> Call:
-    """From the named arguments of `multi_head_attention_forward`, whose True means "hide"."""
-    heads = given["num_heads"]
-    # Tokens come first. Without a batch, there is no second axis.
-    inputs = [given[name] for name in ("query", "key", "value")]
-    inputs = [x.reshape(len(x), -1, x.shape[-1]) for x in inputs]
-    matrices = [given[f"{x}_proj_weight"] for x in "qkv"]
-    matrices = matrices if given["use_separate_proj_weight"] else given["in_proj_weight"].chunk(3)
-    biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
-    q, k, v = map(torch.nn.functional.linear, inputs, matrices, biases)
-    batch, tokens = q.shape[1], len(k) if given["static_k"] is None else given["static_k"].shape[1]
+def multi_head(given: dict[str, Any], dtype: Any) -> Call:
+    """From the named arguments of `multi_head_attention_forward`, whose True means "hide".
+
+    The type is that of its result. Under autocast, it is what the module really computed in.
+    """
+    floats = {k: x for k, x in given.items() if torch.is_tensor(x) and x.is_floating_point()}
+    given, heads = given | {name: x.to(dtype) for name, x in floats.items()}, given["num_heads"]
 
     def by_head(x: Tensor) -> Tensor:
-        return x.unflatten(-1, (heads, -1)).permute(1, 2, 0, 3)
+        """Tokens come first. Without a batch, there is no second axis."""
+        return x.reshape(len(x), -1, heads, x.shape[-1] // heads).permute(1, 2, 0, 3)
 
-    def extended(x: Tensor, bias: Tensor, static: Tensor) -> Tensor:
-        x = x if bias is None else torch.cat([x, bias.to(x.dtype).expand(1, batch, -1)])
-        x = by_head(x) if static is None else with_heads(static, heads)
-        return torch.nn.functional.pad(x, (0, 0, 0, int(given["add_zero_attn"])))
-
-    q = by_head(q)
-    k, v = (extended(x, given[f"bias_{c}"], given[f"static_{c}"]) for x, c in [(k, "k"), (v, "v")])
+    matrices = [given[f"{x}_proj_weight"] for x in "qk"]
+    matrices = matrices if given["use_separate_proj_weight"] else given["in_proj_weight"].chunk(3)
+    biases = [None] * 2 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
+    q, k = map(by_head, map(F.linear, [given["query"], given["key"]], matrices, biases))
+    k = k if given["static_k"] is None else with_heads(given["static_k"], heads)
+    batch, tokens = len(q), k.shape[2]
+    if given["bias_k"] is not None:
+        k = torch.cat([k, by_head(given["bias_k"]).expand(batch, -1, -1, -1)], 2)
+    k = F.pad(k, (0, 0, 0, int(given["add_zero_attn"])))
     # PyTorch then takes the hint at its word, and looks at no mask.
     is_causal = (
         given["is_causal"] and not given["need_weights"] and given["key_padding_mask"] is None
@@ -242,10 +232,12 @@ def multi_head(given: dict[str, Any]) -> Call:
         if (part := given[name]) is not None:
             part = torch.where(part, -math.inf, 0.0) if part.dtype == torch.bool else part
             part = with_heads(part, heads) if name == "attn_mask" else part.reshape(batch, 1, 1, -1)
-            part = torch.nn.functional.pad(part, (0, k.shape[2] - tokens)).to(q.dtype)
+            part = F.pad(part, (0, k.shape[2] - tokens)).to(q.dtype)
             mask = part if mask is None else mask + part
-    # The module shows its output only after its last matrix, so the mixing is done again.
-    output = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal)
+    # The module shows only what its last matrix makes, so it runs again with the identity there.
+    idle = {"out_proj_weight": torch.eye(given["embed_dim_to_check"]).to(q), "out_proj_bias": None}
+    output = by_head(F.multi_head_attention_forward(**given | idle | {"dropout_p": 0.0})[0])
+    held = dtype if given["need_weights"] else None  # To show its weights, it writes them out.
     dropout = given["dropout_p"] * given["training"]
-    call = fused(q, k, v, mask, dropout, is_causal, output=output)
+    call = fused(q, k, None, mask, dropout, is_causal, output=output, held=held)
     return call._replace(extra_keys=k.shape[2] - tokens)

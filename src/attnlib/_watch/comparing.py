@@ -1,24 +1,30 @@
-"""Find where two runs on the same input first part ways."""
+"""Find where two runs on the same input part ways. The outputs judge, and attention locates."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from attnlib._watch import summary
-from attnlib._watch.pairs import Pair, percent
+from attnlib._watch.gaps import percent
+from attnlib._watch.pairs import Layers, Outputs
+from attnlib._watch.readings import KEPT_BYTES
 from attnlib._watch.watching import Seen
 
 _ADVICE = {
     "layers": "Check that the input is the same, and how the heads are split.",
     "scale": "Give the port the same scale.",
     "softcap": "Fused attention has no cap, so write the scores out if the model needs one.",
-    "mask": "Check the padding, the window's size and which way round True is read.",
+    "mask": "Check the padding, the window's size and which way round True is read. If only one "
+    "run masks its padding, give attention_mask to both calls of watch.",
     "scores": "Check W_Q, W_K, the positions and the norms here, and all since the last attention.",
     "rounding": "Compute q, k and the scores in float32, or keep the whole model in it.",
-    "values": "Check W_V and the order of its heads, unless the next matrix makes up for it.",
+    "values": "Check W_V and the order of its heads, and all since the last attention.",
 }
+_OVERFLOW = "Look for an overflow since the attention before it, and compute that part in float32."
+_IN_FLOAT32 = "A small fault looks the same as rounding: compare in float32 to tell them apart."
+
+Verdict = tuple[str | None, str | None, str]  # The layer, the cause, and the first line.
 
 
 @dataclass(frozen=True)
@@ -26,9 +32,9 @@ class Difference:
     """The result of `compare`. Printing it gives the head, the first token, and what to try.
 
     Attributes:
-        layer: The first layer that differs, by its name in the port, or None if the runs agree.
+        layer: The first layer at fault, by its name in the port, or None if no attention is.
         cause: ``"layers"``, ``"scale"``, ``"softcap"``, ``"mask"``, ``"scores"``, ``"rounding"``,
-            ``"values"`` or None.
+            ``"values"`` or ``"outputs"``, or None if the runs agree.
         errors: For each layer, the relative error of its attention's output, or NaN.
     """
 
@@ -42,10 +48,10 @@ class Difference:
 
 
 def compare(reference: Seen, ported: Seen) -> Difference:
-    """Name the first attention in which a port differs from its original, and the cause.
+    """Say whether a port returns what its original does, and if not, where and why they part.
 
-    Layers are paired in the order called. Their weights and outputs are compared row by row, and
-    the rounding of their types is allowed for, up to an error of 8%.
+    The outputs and every layer's attention are compared row by row, allowing for the rounding that
+    was in force. A run that was too long to keep is refused with ``ValueError``.
 
     Args:
         reference: The result of watching the original.
@@ -56,57 +62,78 @@ def compare(reference: Seen, ported: Seen) -> Difference:
             raise TypeError(f"{name} must be a result of watch, got {type(seen).__name__}")
         if not seen.layers:
             raise ValueError(f"{name} holds no measured layer, so there is nothing to compare")
-    theirs, ours, size = reference._tallies, ported._tallies, 0.0
-    pairs: dict[str, Pair] = {}
-    for depth, (old, (name, new)) in enumerate(zip(theirs.values(), ours.items(), strict=False)):
-        original, port = old.reading(), new.reading()
-        # Each layer adds its own rounding, and a score is rounded in proportion to its size.
-        size = max(size, np.fmin(original.magnitude, port.magnitude).max())
-        units = max(4 + depth, size / 4)
-        pairs[name] = Pair(original, port, old.trace.rows(), new.trace.rows(), units)
-    errors = {name: pair.outputs.error for name, pair in pairs.items()}
-    listed = ", ".join(f"{name} {percent(error)}" for name, error in errors.items())
-    notes = [f"Errors of the outputs: {listed}."]
-    notes += summary.left_out(reference._unmeasured | ported._unmeasured)
-    if len(theirs) != len(ours):
-        layer = list(ours)[min(len(theirs), len(ours) - 1)]
-        words = f"The reference has {len(theirs)} measured layers, and the port has {len(ours)}."
-        return Difference(layer, "layers", "\n".join([words, *notes]), errors)
-    notes.append(_not_compared(pairs))
-    for layer, cause, words in _differences(pairs):
-        words = f"{layer} ({cause}): {words} {_ADVICE[cause]}"
-        return Difference(layer, cause, "\n".join([words, *notes]), errors)
-    words = f"The attention agrees, within rounding, in all {len(ours)} measured layers."
-    place = "after the last attention"
-    if unlike := ", ".join(name for name, pair in pairs.items() if pair.outputs.excess > 1):
-        words += f" The values differ in {unlike}, as if V's bias were folded into the next matrix."
-        place = f"in those values or {place}"
-    words += f" If the models' outputs still differ, the fault lies {place}."
-    return Difference(None, None, "\n".join([words, *notes]), errors)
-
-
-def _differences(pairs: dict[str, Pair]) -> Iterator[tuple[str, str, str]]:
-    layers = list(pairs.values())
-    for index, (name, pair) in enumerate(pairs.items()):
-        for cause, words in pair.differences():
-            yield name, cause, f"{words} {pair.weights.words}" if pair.weights.excess > 1 else words
-        # A port may move part of V into the next matrix. It is a fault only if it is passed on.
-        if index + 1 < len(layers):
-            is_a_fault = layers[index + 1].weights.excess > min(1, 2 * pair.weights.excess + 0.25)
-        else:
-            is_a_fault = not any(earlier.outputs.excess > 1 for earlier in layers[:index])
-        if pair.outputs.excess > 1 and is_a_fault:
-            yield (
-                name,
-                "values",
-                f"the weights agree, but what they mix does not. {pair.outputs.words}",
+        if seen._returned.trace.room.left < 0:
+            raise ValueError(
+                f"{name} ran for longer than the {KEPT_BYTES / 2**30:g} GiB of rows that watch "
+                "keeps; watch one batch at a time, or a smaller batch, and compare each"
             )
+    theirs, ours, size, units = reference._tallies, ported._tallies, 0.0, 0.0
+    layers: dict[str, Layers] = {}
+    for name, other in zip(ours, ours if ours.keys() == theirs.keys() else theirs, strict=False):
+        old, new = theirs[other], ours[name]
+        # Each layer adds its own rounding, and a score is rounded in proportion to its size.
+        size = max(size, min(np.fmax.reduce(one.reading().magnitude) for one in (old, new)))
+        layers[name] = Layers(old, new, name, units := max(4 + len(layers), size / 4))
+    rounding = max(pair.rounding for pair in layers.values())
+    outputs = Outputs(reference._returned, ported._returned, rounding, units)
+    found: list[Verdict] = [(name, p.cause, p.words) for name, p in layers.items() if p.cause]
+    if len(theirs) != len(ours):
+        words = f"the reference has {len(theirs)} measured layers, and the port has {len(ours)}."
+        found = [(list(ours)[min(len(theirs), len(ours) - 1)], "layers", words)]
+    layer, cause, first = _verdict(found, layers, outputs)
+    errors = {name: pair.mixed.error for name, pair in layers.items()}
+    lines = [first, *_notes(first, layers, outputs)]
+    lines += summary.left_out(reference._unmeasured | ported._unmeasured)
+    return Difference(layer, cause, "\n".join(lines), errors)
 
 
-def _not_compared(pairs: dict[str, Pair]) -> str:
-    missed = [summary.unknown([one for p in pairs.values() for one in (p.original, p.port)])]
-    if unseen := [name for name, pair in pairs.items() if math.isnan(pair.outputs.error)]:
-        missed.append(f"the outputs of {', '.join(unseen)}")
-    if kept := [len(pair.old.places) for pair in pairs.values() if pair.is_cut]:
-        missed.append(f"all but the first {min(kept):,} tokens (the run was too long to keep)")
-    return f"Not compared: {', '.join(filter(None, [*missed, 'all after the last attention']))}."
+def _verdict(found: list[Verdict], layers: dict[str, Layers], outputs: Outputs) -> Verdict:
+    def blamed(layer: str | None, cause: str | None, words: str, advice: str = "") -> Verdict:
+        if cause in ("scores", "values") and layers[str(layer)].broken:
+            words, advice = layers[str(layer)].broken, _OVERFLOW
+        return layer, cause, f"{layer} ({cause}): {words} {advice or _ADVICE[str(cause)]}"
+
+    off = [f"the port's {k} is {gap.words}" for k, gap in outputs.gaps.items() if gap.excess > 1]
+    if outputs.broken or off:
+        for layer, cause, words in found:
+            if cause == "layers" or not layers[str(layer)].stops_here:
+                return blamed(layer, cause, words)
+        words = "No measured attention is at fault, so look at what follows the last one."
+        advice = _OVERFLOW if outputs.broken else _IN_FLOAT32 * outputs.is_coarse
+        return (
+            None,
+            "outputs",
+            f"After the attention (outputs): {outputs.broken or off[0]} {words} {advice}".strip(),
+        )
+    if not found and outputs.gaps:
+        return None, None, f"The outputs agree, and so does the attention, in {len(layers)} layers."
+    if not found:
+        why = "none of the port's has the shape of one of the reference's"
+        why = why if outputs.both_returned else "a model was not called, or returned no floats"
+        return None, None, f"The outputs were not compared, because {why}. The attention agrees."
+    if not outputs.cover_all:
+        return blamed(*found[0])
+    if not outputs.is_coarse:
+        names = ", ".join(f"{layer} ({cause})" for layer, cause, _ in found)
+        words = "The attention is arranged otherwise, or differs too little to change them, in"
+        return None, None, f"The outputs agree. {words} {names}."
+    if settings := [one for one in found if one[1] in ("scale", "softcap", "mask")]:
+        return blamed(*settings[0])
+    layer, cause, words = found[0]
+    advice = f"{_ADVICE[cause]} " if cause == "rounding" else ""
+    return blamed(layer, "rounding", words, f"{advice}The outputs are close. {_IN_FLOAT32}")
+
+
+def _notes(first: str, layers: dict[str, Layers], outputs: Outputs) -> list[str]:
+    broken = next(filter(None, (part.broken for part in [*layers.values(), outputs])), "")
+    notes = [] if broken in first else [broken]
+    if listed := ", ".join(f"{name} {percent(gap.error)}" for name, gap in outputs.gaps.items()):
+        notes.append(f"Errors of the outputs, of {percent(outputs.allowed)} allowed: {listed}.")
+    listed = ", ".join(f"{name} {percent(pair.mixed.error)}" for name, pair in layers.items())
+    notes.append(f"Errors of the attention: {listed}.")
+    missed = [summary.unknown([one for p in layers.values() for one in (p.original, p.port)])]
+    if unseen := [name for name, pair in layers.items() if math.isnan(pair.mixed.error)]:
+        missed.append(f"what the weights mix in {', '.join(unseen)}")
+    if listed := "; ".join(filter(None, [*outputs.missed, *missed])):
+        notes.append(f"Not compared: {listed}.")
+    return notes

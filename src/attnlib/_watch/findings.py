@@ -8,12 +8,13 @@ import numpy as np
 
 from attnlib._watch.readings import LATER, MASKED, PADDED, SCALE_TOLERANCE, Reading
 
-# The book's page "The library" says where these come from.
+# The book's page "The watcher" says where these come from.
 LARGE_SCORE, LARGE_SPREAD, SHARE_OF_TYPE = 1000, 100, 1 / 4
 PRESSED_SHARE = 0.25
 MOST = 0.5
 LEAK = 0.01
 FLAT_SPREAD = 0.02
+COLLAPSED, NEARLY_ALL = 0.1, 0.9
 FLOAT16_LIMIT = 65_504
 
 _AGAINST_LEAKS = {
@@ -55,7 +56,23 @@ def findings(readings: Mapping[str, Reading]) -> list[Finding]:
         for head in np.flatnonzero(~reading.broken & (reading.rows > 0)).tolist():
             for kind, level, words in _of_head(reading, head):
                 found.append(Finding(kind, level, name, head, f"{name}, head {head}: {words}"))
-    return sorted(found, key=lambda finding: finding.level != "problem")
+    return sorted([*found, *_collapse(readings)], key=lambda finding: finding.level != "problem")
+
+
+def _collapse(readings: Mapping[str, Reading]) -> Iterator[Finding]:
+    heads = sharp = 0
+    for one in readings.values():
+        chooses, is_sharp = one.choosing_rows > 0, one.diagnosis.normalized_entropy < COLLAPSED
+        heads += chooses.sum()
+        sharp += (chooses & is_sharp & (one.magnitude > 2 * one.bias)).sum()  # Not by a bias alone.
+    if sharp > NEARLY_ALL * heads:
+        name, reading = next(iter(readings.items()))
+        words = f"{name} onward: {sharp} of the {heads} heads have saturated. " + (
+            "Check the scale, then restart from before that, with QK-norm or a lower learning rate."
+            if reading.is_training
+            else "A few would be specialisation, but not so many. Check the scale and the weights."
+        )
+        yield Finding("collapsed", "problem", name, None, words)
 
 
 def _not_finite(name: str, reading: Reading) -> Finding:
@@ -129,6 +146,12 @@ def _of_mask(reading: Reading) -> Iterator[tuple[str, str, str]]:
         words = (
             f"no key is seen by {empty:,} of the real queries, so the output there is NaN, zero or "
             "a plain average. Check whether the mask is the wrong way round."
+        )
+        yield "empty-rows", "problem", words
+    elif reading.misses_its_cache:
+        words = (
+            "new tokens see only the start of the cache, and not their own keys. is_causal=True "
+            "counts from the first key, so switch it off when decoding, or give a mask."
         )
         yield "empty-rows", "problem", words
     elif overflowed := int(reading.overflowed_rows.max()):

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import warnings
 from collections.abc import Iterator
 
 import torch
@@ -61,6 +62,8 @@ class _Uncompiled:
                     self._undo.enter_context(torch.compiler.set_stance("force_eager"))
                 except RuntimeError:
                     raise RuntimeError(_INSIDE_COMPILED) from None
+                # A compiled module warns of any hook on all modules, though ours does it no harm.
+                warnings.filterwarnings("ignore", r"Using `torch.compile\(module\)` when there")
             self._blocks += 1
 
     def __exit__(self, *_: object) -> None:

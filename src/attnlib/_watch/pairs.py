@@ -1,60 +1,43 @@
-"""How one layer of a port differs from the same layer of its reference."""
+"""How one layer of a port, or what it returns, differs from the same part of its reference."""
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from attnlib._core.checks import Array
-from attnlib._watch.readings import Reading, Rows
+from attnlib._watch.gaps import allowance, gap, not_finite
+from attnlib._watch.readings import SPEEDS, Rows
 
-# The book's page "The library" says where these come from.
-_LEAST_ALLOWED, _MOST_ALLOWED = 1e-4, 0.08
-_FOR_A_HEAD, _FOR_A_TOKEN = 3, 8  # How many times a layer's allowance its parts may be off by.
+if TYPE_CHECKING:
+    from attnlib._watch.returns import Returned
+    from attnlib._watch.tally import Tally
 
-
-class _Gap(NamedTuple):
-    """How far the port's weights or outputs lie from the reference's."""
-
-    error: float = math.nan
-    excess: float = math.nan  # Above 1 if the layer, a head or a token is off by too much.
-    head: int = 0
-    words: str = ""
+_FLOAT32 = 2.0**-23
 
 
-class Pair:
+class Layers:
     """One layer of the reference, and the port's."""
 
-    def __init__(
-        self, original: Reading, port: Reading, old: Rows, new: Rows, units: float
-    ) -> None:
-        self.original, self.port, self.is_cut = original, port, old.is_cut or new.is_cut
-        self.rounding = max(original.rounding, port.rounding)
-        self.allowed = np.clip(self.rounding * units, _LEAST_ALLOWED, _MOST_ALLOWED)
-        if self.is_cut:  # Each may have been cut at another place.
-            old_ids, new_ids = (rows.places @ [2**32, 1] for rows in (old, new))
-            old, new = _only(old, np.isin(old_ids, new_ids)), _only(new, np.isin(new_ids, old_ids))
-        self.old, self.new, self.weights, self.outputs = old, new, _Gap(), _Gap()
-        if old.weights.size and old.weights.shape == new.weights.shape:
-            self.weights = self._gap("weights", old.weights, new.weights)
-            if old.outputs is not None and new.outputs is not None:
-                self.outputs = self._gap("outputs", old.outputs, new.outputs)
+    def __init__(self, old: "Tally", new: "Tally", name: str, units: float) -> None:
+        self.original, self.port = old.reading(), new.reading()
+        self.rounding = max(self.original.rounding, self.port.rounding)
+        allowed = allowance(self.rounding, units)
+        (old_keys, old_weights), (new_keys, new_weights) = _weights(old), _weights(new)
+        mixed = old.trace["mixed"], new.trace["mixed"]
+        self.weights, self.mixed = gap(old_weights, new_weights, allowed), gap(*mixed, allowed)
+        self.broken = not_finite(f"scores in {name}", old_weights, new_weights)
+        self.broken = self.broken or not_finite(f"values in {name}", *mixed)
+        self.cause, self.words = next(self._differences(old_keys, new_keys), (None, ""))
+        if self.cause and self.weights.excess > 1:
+            self.words += f" The weights are {self.weights.words}"
+        # A difference goes no further if the output matrix undoes it, or if it changes no number.
+        after = gap(old.trace["passed on"], new.trace["passed on"], allowed)
+        is_idle = self.rounding <= _FLOAT32 and self.mixed.excess <= 1
+        self.stops_here = after.excess <= 1 and (4 * after.error < self.mixed.error or is_idle)
 
-    @np.errstate(all="ignore")
-    def _gap(self, what: str, old: Array, new: Array) -> _Gap:
-        misses, sizes = (np.sum(abs(x) ** 2, axis=-1) for x in (new - old, old))  # [rows, heads]
-        layer, heads, tokens = (_relative(misses.sum(x), sizes.sum(x)) for x in (None, 0, 1))
-        worst = max(layer, heads.max() / _FOR_A_HEAD, tokens.max() / _FOR_A_TOKEN)
-        first = np.argmax(tokens >= min(_FOR_A_TOKEN * self.allowed, tokens.max() / 2))
-        head, (example, token) = int(heads.argmax()), self.old.places[first]
-        words = (
-            f"The {what} are off by {percent(float(layer))}, most of all in head {head} "
-            f"({percent(heads[head])}), and first at token {token} of example {example}."
-        )
-        return _Gap(float(layer), worst / self.allowed, head, words)
-
-    def differences(self) -> Iterator[tuple[str, str]]:
+    def _differences(self, old_keys: np.ndarray, new_keys: np.ndarray) -> Iterator[tuple[str, str]]:
         """Each cause that this layer shows by itself, and the evidence."""
         original, port = self.original, self.port
         old, new = original.setting, port.setting
@@ -67,7 +50,10 @@ class Pair:
             a, b = (f"{x:.4g}" if isinstance(x, float) else x for x in (a, b))
             return f"{what} is {b} in the port, and {a} in the reference."
 
-        a, b = (*self.old.weights.shape[:2], old.d_k), (*self.new.weights.shape[:2], new.d_k)
+        a, b = (
+            (len(old_keys), len(original.rows), old.d_k),
+            (len(new_keys), len(port.rows), new.d_k),
+        )
         other_rows = a[0] != b[0] and original.queries != port.queries
         if other_rows or a[1] != b[1] or differ(old.d_k, new.d_k):
             yield "layers", both("(real queries, heads, d_k)", a, b)
@@ -76,17 +62,19 @@ class Pair:
         is_followed = original.followed and port.followed
         if is_followed and differ(old.softcap or 0, new.softcap or 0):
             yield "softcap", both("the cap", old.softcap, new.softcap)
-        if a[0] != b[0] or (is_followed and (self.old.keys != self.new.keys).any()):
+        if a[0] != b[0] or (is_followed and (old_keys != new_keys).any()):
             masks = (
-                f"{one.mask} with {rows.keys[:, 0].sum():,} visible scores"
-                for one, rows in [(original, self.old), (port, self.new)]
+                f"{one.mask} with {keys[:, 0].sum():,.0f} visible scores"
+                for one, keys in [(original, old_keys), (port, new_keys)]
             )
             yield "mask", both("the mask", *masks)
         if self.weights.excess > 1:
             size = np.fmin(original.magnitude, port.magnitude)[self.weights.head]
-            if self.rounding * size > 1:
+            if self.rounding * size > 1 and not self.broken:
                 yield "rounding", f"scores of {size:,.0f} are too large for so coarse a type."
             yield "scores", "no setting differs, but the scores do."
+        if self.mixed.excess > 1:
+            yield "values", f"the weights agree, but what they mix is {self.mixed.words}"
 
     def _matrices_make_up_for_the_scale(self) -> bool:
         """Then the scores' spread is nearer to the reference's than the two scales would give."""
@@ -95,16 +83,35 @@ class Pair:
         return self.weights.excess <= 1 and abs(new - old) * abs(a) < abs(new * a - old * b)
 
 
-def _relative(misses: Array, sizes: Array) -> Array:
-    """From sums of squares. A NaN is as wrong as can be."""
-    return np.nan_to_num(np.sqrt(misses / (sizes + 1e-30)), nan=np.inf, posinf=np.inf)
+def _weights(tally: "Tally") -> tuple[np.ndarray, Rows]:
+    """Each row's number and span of keys, and the sketch of its weights from the last key back."""
+    (count, first, last), (examples, waves) = tally.trace["sight"].values.T, tally.trace["weights"]
+    turned = waves.view(complex) * np.exp(-1j * np.outer(last, SPEEDS))[:, None]
+    return np.column_stack([count, last - first]), Rows(examples, turned)
 
 
-def _only(rows: Rows, chosen: Array) -> Rows:
-    return Rows._make(x[chosen] if isinstance(x, np.ndarray) else x for x in rows)
+class Outputs:
+    """What the two models returned. Tensors are paired by name, and failing that by shape."""
 
-
-def percent(error: float) -> str:
-    if not math.isfinite(error):
-        return "unknown" if math.isnan(error) else "NaN or infinity"
-    return f"{float(f'{100 * error:.2g}'):g}%" if error > 1e-6 else "under 0.0001%"
+    def __init__(self, old: "Returned", new: "Returned", rounding: float, units: float) -> None:
+        rounding = max(rounding, old.rounding, new.rounding)
+        self.is_coarse, self.allowed = rounding > _FLOAT32, allowance(rounding, max(units, 16))
+        theirs, ours = ({key: one.trace[key] for key in one.trace.parts} for one in (old, new))
+        self.both_returned, self.gaps, is_telling = bool(theirs and ours), {}, False
+        broken = (not_finite(key[0], old.trace[key], new.trace[key]) for key in theirs | ours)
+        self.broken = next(filter(None, broken), "")
+        for other, mine in sorted(product(theirs, ours), key=lambda keys: keys[0] != keys[1]):
+            a, b = theirs.get(other), ours.get(mine)
+            if a and b and other[1] == mine[1] and a.values.shape == b.values.shape:
+                # Logits have a large mean, which would hide the rest, so try with little of it too.
+                little = np.r_[1 / 32, np.ones(a.values.shape[1] - 1)]
+                centred = (Rows(rows.examples, rows.values * little) for rows in (a, b))
+                found = self.gaps[mine[0]] = max(
+                    gap(a, b, self.allowed), gap(*centred, self.allowed)
+                )
+                # A single number, such as a loss, averages a fault away, so it must be very close.
+                is_telling |= a.values.shape != (1, 2) or found.error < 1e-6
+                del theirs[other], ours[mine]
+        self.missed = [f"the reference's {name}" for name, _ in theirs]
+        self.missed += [f"the port's {name}" for name, _ in ours] + sorted(old.missed | new.missed)
+        self.cover_all = is_telling and not ((theirs and ours) or old.missed or new.missed)

@@ -2,12 +2,18 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from attnlib._core.checks import Array
 from attnlib._core.diagnosis import Diagnosis
 
 PRESSED = 2  # At twice the cap, tanh has 7% of its slope left.
 SCALE_TOLERANCE = 0.01  # Enough for a constant that was rounded to bfloat16.
 PADDED, LATER, MASKED = "padded keys", "later keys", "keys under a finite mask"
+KEPT_BYTES = 2**30
+# Weights are summed against waves along the keys. Unlike random numbers, a wave can be shifted
+# afterwards, so that padding and a sliding cache, which move the keys, change nothing.
+SPEEDS = np.array([0.61, 1.37, 2.09, 2.83])
 
 
 class Unmeasurable(Exception):
@@ -48,13 +54,14 @@ class Mask(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A sketch of a layer's real rows. Distances between sketches follow those between rows."""
+    """A sketch of real rows. Distances between sketches follow those between rows."""
 
-    places: Array  # [rows, 2]: the example, and the token within it
-    keys: Array  # [rows, 2]: how many keys the query sees, and how far apart the outermost are
-    weights: Array  # [rows, heads, 4]
-    outputs: Array | None  # [rows, heads, 4], if it was seen what the weights mixed
-    is_cut: bool  # Whether the run had more rows than were kept.
+    examples: Array
+    values: Array
+
+    def place(self, row: int | np.integer) -> str:
+        example = self.examples[row]
+        return f"token {row - self.examples.searchsorted(example)} of example {example}"
 
 
 class Reading(NamedTuple):
@@ -84,3 +91,4 @@ class Reading(NamedTuple):
     rounding: float = 0
     dropout: bool | None = None  # Whether weights were dropped outside training, if it was seen.
     left_fast_path: bool = False
+    misses_its_cache: bool = False

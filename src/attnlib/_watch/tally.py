@@ -10,25 +10,24 @@ import torch
 from attnlib._core.diagnosis import Diagnosis
 from attnlib._watch import masks
 from attnlib._watch.calls import Block, Call, Tensor
-from attnlib._watch.interception import Sequel, Source
+from attnlib._watch.interception import Onward, Sequel, Source
 from attnlib._watch.isolation import apart
 from attnlib._watch.masks import Expectation, Expectations
 from attnlib._watch.readings import LATER, MASKED, PADDED, SCALE_TOLERANCE, Mask, Reading, Setting
 from attnlib._watch.rows import Peaks, Sums, measured
-from attnlib._watch.trace import Trace, waves
+from attnlib._watch.trace import Room, Trace, by_token, projected, waves
 
 
 class Tally:
     """The sums stay on the scores' device until `reading` is asked for."""
 
-    def __init__(self, heads: int) -> None:
-        self.heads, self.trace = heads, Trace()
+    def __init__(self, heads: int, room: Room) -> None:
+        self.heads, self.trace = heads, Trace(room)
         self._sums: Tensor = 0
         self._peaks: Tensor = None
-        self._norms: list[Tensor] = []
         self._dropout: bool | None = None
         self._read: Reading | None = None
-        self._queries, self._followed = 0, True
+        self._queries, self._keys, self._followed, self._misses_its_cache = 0, math.inf, True, False
         self._masks: set[Mask] = set()
         self._checked: set[str] = set()
 
@@ -48,13 +47,16 @@ class Tally:
                 block, real[:, None, rows], forbidden, along_keys
             )
             sums, peaks = sums + more, extremes if peaks is None else peaks.maximum(extremes)
-            norms.append(norm.transpose(0, 1).flatten(1))
+            norms.append(norm)
             sketches.append(sketch)
         mask = Mask(masks.is_causal(sight, real), masks.window(sight, real))
         seeing = real & (sight.count > 0)
-        kept = self.trace.add(seeing, torch.stack(sight[:3], -1), torch.cat(sketches, 2))
+        self.trace.add("sight", torch.stack(sight[:3], -1).int(), seeing)
+        for name, parts in {"weights": sketches, "norms": norms}.items():
+            self.trace.add(name, torch.cat(parts, 2).transpose(1, 2), seeing)
+        self._misses_its_cache |= masks.misses_its_cache(call, sight, self._keys)
+        self.real, self._keys = real, n_keys
         self._sums, self._peaks, self._read = sums, peaks, None
-        self._norms += norms
         self._masks.add(mask)
         self._checked |= {PADDED} if expected.real_keys is not None else set()
         self._checked |= {LATER} if expected.is_causal else set()
@@ -62,12 +64,13 @@ class Tally:
         self._followed &= call.followed
         no_tensors: dict[str, Any] = dict.fromkeys(["block", "visible", "vectors", "output"])
         self._last = source, call._replace(**no_tensors)
-        return partial(self._mixed, kept, source.is_training)
+        return partial(self._mixed, seeing, source.is_training)
 
-    def _mixed(self, kept: Any, is_training: bool, output: Tensor, dropped: bool) -> None:
+    def _mixed(self, real: Tensor, is_training: bool, output: Tensor, dropped: bool) -> Onward:
         self._dropout = bool(self._dropout or (dropped and not is_training))
         if output is not None:
-            self.trace.add_output(kept, output)
+            self.trace.add("mixed", projected(output, 4).transpose(1, 2), real)
+        return lambda after: self.trace.add("passed on", *by_token(projected(after, 8), [real]))
 
     def reading(self) -> Reading:
         self._read = self._read or self._new_reading()
@@ -76,23 +79,19 @@ class Tally:
     @np.errstate(invalid="ignore")  # A NaN is reported as a finding.
     def _new_reading(self) -> Reading:
         with apart():
-            sums, peaks, norms = (
-                tensor.cpu().numpy().astype(np.float64)
-                for tensor in (self._sums, self._peaks, torch.cat(self._norms, 1))
-            )
+            sums, peaks = (x.cpu().numpy().astype(np.float64) for x in (self._sums, self._peaks))
+        norms = self.trace["norms"].values
         total, largest_product = Sums(*sums), Peaks(*peaks).product.max()
         peak, choosing = Peaks(*np.where(total.seeing > 0, peaks, 0)), np.maximum(total.choosing, 1)
-        medians = [
-            np.median(head[~(head < 0)]) if n else 0
-            for head, n in zip(norms, total.choosing, strict=True)
-        ]
+        kept = [head[~(head < 0)] for head in norms.reshape(-1, self.heads).T]
+        medians = np.array([np.median(head) if head.size else np.nan for head in kept])
         diagnosis = Diagnosis(
             score_std=np.sqrt(total.variance / choosing),
             entropy=total.entropy / np.maximum(total.seeing, 1),
             normalized_entropy=total.normalized_entropy / choosing,
             max_score=peak.score,
             saturated_share=total.saturated / choosing,
-            median_jacobian_norm=np.array(medians, float),
+            median_jacobian_norm=np.where(total.choosing > 0, medians, 0),
             first_key_share=total.first_key / choosing,
         )
         source, call = self._last
@@ -121,6 +120,7 @@ class Tally:
             is_training=source.is_training,
             rounding=source.rounding,
             left_fast_path=source.left_fast_path,
+            misses_its_cache=self._misses_its_cache,
         )
 
 

@@ -1,71 +1,93 @@
-"""A sketch of what each row of one layer computed, which is kept for `compare`."""
+"""A few numbers for each row that a model computes, which are kept for `compare`."""
 
+import sys
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from attnlib._core.checks import Array
-from attnlib._watch.calls import Tensor, widened
-from attnlib._watch.isolation import apart
-from attnlib._watch.readings import Rows
+from attnlib._core.mask_levels import MASK_LEVEL
+from attnlib._watch.calls import BLOCK_ENTRIES, Tensor, widened
+from attnlib._watch.readings import KEPT_BYTES, SPEEDS, Rows
 
-KEPT_ROWS = 2**16  # Of one layer, over all its heads. Each takes 48 bytes.
-# Weights are summed against waves along the keys. Unlike random numbers, a wave can be shifted
-# afterwards, so that padding and a sliding cache, which move the keys, change nothing.
-_SPEEDS = np.array([0.61, 1.37, 2.09, 2.83])
+
+@dataclass
+class Room:
+    """What all the traces of one block may still take."""
+
+    left: int = KEPT_BYTES
+
+
+class Trace:
+    """Rows under names. They are moved to the CPU, so as to take none of the model's memory."""
+
+    def __init__(self, room: Room) -> None:
+        self.room = room
+        self.parts: dict[object, list[tuple[Array, Array]]] = {}
+
+    def add(self, name: object, rows: Tensor, real: Tensor) -> None:
+        """The first two axes of both are the examples and their tokens."""
+        if self.room.left >= 0:
+            kept = real.cpu().numpy()
+            part = kept.nonzero()[0].astype(np.int32), rows.cpu().numpy()[kept]
+            self.parts.setdefault(name, []).append(part)
+            self.room.left -= sum(map(sys.getsizeof, part))
+
+    def __getitem__(self, name: object) -> Rows:
+        """Example by example, so that one pass and many steps of decoding are in the same order."""
+        parts = self.parts.get(name, [(np.zeros(0, int), np.zeros((0, 1)))])
+        examples, rows = map(np.concatenate, zip(*parts, strict=True))
+        order = examples.argsort(kind="stable")
+        return Rows(examples[order], rows[order].astype(float))
 
 
 @lru_cache(maxsize=4)
 def waves(tokens: int, extra_keys: int) -> Array:
     """The real and the imaginary part of each wave in turn, as [keys, 8]."""
-    turning = np.exp(1j * np.outer(np.arange(tokens), _SPEEDS)).view(float)
+    turning = np.exp(1j * np.outer(np.arange(tokens), SPEEDS)).view(float)
     return np.pad(turning, [(0, extra_keys), (0, 0)])
 
 
-@lru_cache(maxsize=4)
-def _directions(width: int) -> Array:
-    return np.random.default_rng(0).standard_normal((width, 4))
+def projected(rows: Tensor, count: int) -> Tensor:
+    """Each row along a few random directions, which keeps distances roughly as they are."""
+    rows = widened(rows)
+    return rows @ rows.new_tensor(_random(rows.shape[-1] * count)).view(-1, count)
 
 
-class Trace:
-    def __init__(self) -> None:
-        self._calls: list[dict[str, Any]] = []
-        self._room, self._is_cut = KEPT_ROWS, False
+def folded(rows: Tensor) -> Tensor:
+    """Each row's mean, and then the rest of it in at most 251 sums. A narrower row loses nothing.
 
-    def add(self, real: Tensor, sight: Tensor, weights: Tensor) -> dict[str, Any]:
-        """Keep each example's first queries. The result is for `add_output`."""
-        batch, heads, n_queries, _ = weights.shape
-        n = 0 if self._is_cut else min(n_queries, max(self._room, 0) // (batch * heads))
-        n = n if self._calls else max(n, 1)  # Even a huge batch must leave something to compare.
-        self._room, self._is_cut = self._room - n * batch * heads, n < n_queries
-        kept = {"real": real, "sight": sight, "weights": weights.transpose(1, 2)}
-        kept = {name: tensor[:, :n].clone() for name, tensor in kept.items()}
-        self._calls += [kept] if n > 0 else []
-        return kept
+    The number is prime, so that heads which change places do not land on one another.
+    """
+    width, count = rows.shape[-1], min(rows.shape[-1], 251)
+    # Of either sign, and near 1 in size but never equal, so that two entries cannot cancel.
+    factors = np.sign(_random(width)) * (1 + np.sin(np.arange(width)) / 9 * (count < width))
+    parts = []
+    for part in map(widened, rows.flatten(0, -2).split(max(1, BLOCK_ENTRIES // width))):
+        if not part.amin() > MASK_LEVEL:  # A masked logit would drown the others.
+            part = part.where(part > MASK_LEVEL, -(-part).log())
+        mean = part.mean(-1, keepdim=True)
+        rest = pad((part - mean) * part.new_tensor(factors), (0, -width % count))
+        parts.append(torch.cat([mean * width**0.5, rest.view(len(part), -1, count).sum(1)], 1))
+    return torch.cat(parts).unflatten(0, rows.shape[:-1])
 
-    @staticmethod
-    def add_output(kept: dict[str, Any], output: Tensor) -> None:
-        output = widened(output[:, :, : kept["real"].shape[1]])
-        directions = output.new_tensor(_directions(output.shape[-1]))
-        kept["outputs"] = (output @ directions).transpose(1, 2)
 
-    def rows(self) -> Rows:
-        """Example by example, so that one pass and many steps of decoding are in the same order."""
+@lru_cache(maxsize=8)
+def _random(count: int) -> Array:
+    return np.random.default_rng(0).standard_normal(count)
 
-        def joined(name: str) -> Array:
-            return np.concatenate([one[name][one["real"]].cpu().numpy() for one in self._calls])
 
-        with apart():
-            example = torch.cat([one["real"].nonzero()[:, 0] for one in self._calls]).cpu().numpy()
-            order = example.argsort(kind="stable")
-            (count, first, last), weights = joined("sight")[order].T, joined("weights")[order]
-            has_outputs = all("outputs" in one for one in self._calls)
-            outputs = joined("outputs")[order].astype(float) if has_outputs else None
-        example = example[order]
-        token = np.arange(len(example)) - example.searchsorted(example)
-        from_last_key = np.exp(-1j * np.outer(last, _SPEEDS))[:, None]
-        weights = np.ascontiguousarray(weights, float).view(complex) * from_last_key
-        keys = np.column_stack([count, last - first])
-        return Rows(np.column_stack([example, token]), keys, weights, outputs, self._is_cut)
+def by_token(rows: Tensor, masks: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """With examples and tokens as the first two axes, and whether each of those is real."""
+    for real in masks:
+        if rows.ndim > 2 and real.shape in (rows.shape[:2], rows.shape[1::-1]):
+            rows = rows if rows.shape[:2] == real.shape else rows.transpose(0, 1)
+        elif rows.shape[:-1] != (real.numel(),):
+            continue
+        rows = rows.reshape(*real.shape, -1, rows.shape[-1])
+        return rows.flatten(1, 2), real.repeat_interleave(rows.shape[2], 1)
+    rows = rows.reshape(len(rows) if rows.ndim > 1 else 1, -1, rows.shape[-1])
+    return rows, torch.ones(rows.shape[:2], dtype=torch.bool, device="cpu")

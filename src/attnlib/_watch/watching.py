@@ -16,18 +16,19 @@ if TYPE_CHECKING:
     from attnlib._watch.interception import Sequel, Source
 
 _NOTHING_SEEN = (
-    "no attention was seen. The model must run inside the `with` block, and compute attention with "
-    "scaled_dot_product_attention, nn.MultiheadAttention, or a softmax over the last axis. Flex "
-    "attention, TorchScript, nested tensors and fused kernels from other packages cannot be seen; "
-    'for a transformers model, call model.set_attn_implementation("sdpa") first'
+    "no attention was seen. The model must run inside the `with` block and in its thread, which "
+    "nn.DataParallel does not. It must attend with scaled_dot_product_attention, "
+    "nn.MultiheadAttention, or a softmax over the last axis. Flex attention, TorchScript, nested "
+    "tensors and fused kernels from other packages cannot be seen; for a transformers model, call "
+    'model.set_attn_implementation("eager") first'
 )
 
 
 class Seen:
     """What `watch` has seen so far. Printing it gives the verdict and a table."""
 
-    def __init__(self, expectations: Any) -> None:
-        self._expectations = expectations
+    def __init__(self, expectations: Any, returned: Any) -> None:
+        self._expectations, self._returned = expectations, returned
         self._tallies: dict[str, Any] = {}
         self._unmeasured: dict[str, Unmeasurable] = {}
 
@@ -93,9 +94,10 @@ class Seen:
         name, heads = source.path, call.shape[1]
         if name in self._tallies and self._tallies[name].heads != heads:
             name = f"{name} ({heads} heads)"
-        tally = self._tallies.get(name) or Tally(heads)
+        tally = self._tallies.get(name) or Tally(heads, self._returned.trace.room)
         sequel = tally.add(source, call, self._expectations)
         self._tallies[name] = tally
+        self._returned.attended(tally.real)
         return sequel
 
 
@@ -123,11 +125,17 @@ def watch(model: Any, *, attention_mask: Any = None, causal: bool | None = None)
     from attnlib._watch.interception import intercepted
     from attnlib._watch.isolation import apart
     from attnlib._watch.masks import Expectations
+    from attnlib._watch.returns import Returned
+    from attnlib._watch.trace import Room
 
     with apart():
         real = None if attention_mask is None else _as_booleans(attention_mask)
-    seen = Seen(expectations := Expectations(real, causal, dict(model.named_modules())))
-    with intercepted(model, seen._add, seen._unmeasured):
+    expectations = Expectations(real, causal, dict(model.named_modules()))
+    seen = Seen(expectations, Returned(Room()))
+    with (
+        intercepted(model, seen._add, seen._unmeasured) as interceptor,
+        seen._returned.recording(model, lambda: interceptor.rounding),
+    ):
         yield seen
     if not seen._tallies and all(isinstance(why, Unseeable) for why in seen._unmeasured.values()):
         raise ValueError(_NOTHING_SEEN)
