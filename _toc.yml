@@ -42,4 +42,5 @@ parts:
       - file: book/notation
       - file: book/figures
       - file: book/api
+      - file: book/watcher
       - file: book/references

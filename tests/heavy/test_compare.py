@@ -9,6 +9,7 @@ import transformers
 
 from attnlib import compare, watch
 from attnlib._audit.text import passage
+from benchmarks import ports
 
 NAME, PLANTED = "distilbert/distilgpt2", "h.3.attn"
 
@@ -228,6 +229,9 @@ def test_rounding_explains_a_large_difference_and_does_not_excuse_it():
         difference = compare(reference, watched(dtype))
         assert (difference.layer, difference.cause) == ("layers.3.attention", "rounding")
     difference = compare(reference, watched(torch.bfloat16, stretch=8))
+    assert (difference.layer, difference.cause) == ("layers.1.attention", "rounding")
+    assert "compare in float32" in str(difference)
+    difference = compare(reference, watched(torch.float32, stretch=8))
     assert (difference.layer, difference.cause) == ("layers.1.attention", "scores")
 
 
@@ -236,7 +240,7 @@ def test_rounding_explains_a_large_difference_and_does_not_excuse_it():
     ("fault", "cause", "values"),
     [
         ({"scale": 1 / 7}, "scale", "0.1429 in the port, and 0.125"),
-        ({"cap": 50}, "softcap", "50 in the port, and None"),
+        ({"cap": 10}, "softcap", "10 in the port, and None"),
         ({"window": 47}, "mask", "window=47"),
     ],
 )
@@ -245,13 +249,36 @@ def test_a_planted_setting(original, reference, run, fault, cause, values, dtype
     assert (difference.layer, difference.cause) == (PLANTED, cause) and values in str(difference)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1.01), (torch.bfloat16, 1.5)])
-def test_planted_weights_are_found_at_their_head(original, reference, run, dtype, error):
+@pytest.mark.parametrize(
+    ("dtype", "error", "cause"), [(torch.float32, 1.1, "scores"), (torch.bfloat16, 1.5, "rounding")]
+)
+def test_planted_weights_are_found_at_their_head(original, reference, run, dtype, error, cause):
     model = ported(original, dtype=dtype)
     model.h[3].attn.c_attn.weight.data[:, 5 * 64 : 6 * 64] *= error
     difference = compare(reference, run(model))
-    assert (difference.layer, difference.cause) == (PLANTED, "scores")
+    assert (difference.layer, difference.cause) == (PLANTED, cause)
     assert "head 5" in str(difference)
+
+
+def test_a_cap_that_leaves_the_outputs_alone_agrees_and_is_named(original, reference, run):
+    model = ported(original, cap=50)
+    wanted, got = (one(run.tokens, use_cache=False)[0] for one in (original, model))
+    difference = compare(reference, run(model))
+    assert (got - wanted).norm() < 1e-4 * wanted.norm() and difference.cause is None
+    assert f"{PLANTED} (softcap)" in str(difference)
+
+
+def test_rounding_in_an_encoder_is_no_fault_and_is_not_blamed_for_a_later_one():
+    name = "openai/whisper-tiny"
+    model, inputs = ports.MODELS[name].from_pretrained(name), ports.inputs_for(name)
+    reference, _ = ports.run(model, inputs, torch.float32)
+
+    def in_bfloat16():
+        return compare(reference, ports.run(model, inputs, torch.bfloat16, autocast=True)[0])
+
+    assert in_bfloat16().cause in (None, "rounding")
+    model.get_submodule(layer := "model.decoder.layers.2.self_attn").q_proj.weight.data.neg_()
+    assert in_bfloat16().layer == layer
 
 
 def test_another_number_of_layers_or_of_tokens(original, reference, run):

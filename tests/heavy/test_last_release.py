@@ -75,7 +75,8 @@ def test_its_commands_pages_and_figures_are_there(old, site):
         return set(re.findall(r"(?m)^([a-z-]+):.*## ", (root / "Makefile").read_text("utf-8")))
 
     usage = subprocess.check_output([sys.executable, "-m", "attnlib", "audit", "--help"], text=True)
-    command = re.search(r"attnlib audit MODEL[^`]+", (old / "book/api.md").read_text("utf-8"))[0]
+    book = "".join(path.read_text("utf-8") for path in old.glob("book/*.md"))
+    command = re.search(r"attnlib audit MODEL[^`]+", book)[0]
     pages = contents.pages(old)
     missing = [
         *(f"make {target}" for target in targets(old) - targets(ROOT)),

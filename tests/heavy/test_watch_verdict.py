@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ import transformers
 from torch import nn
 from torch.nn.attention.bias import causal_lower_right
 
-from attnlib import watch
+from attnlib import recordings, watch
+from attnlib._watch import findings
 
 N, D_K = 9, 64
 FUTURE = ~torch.ones(N, N, dtype=torch.bool).tril()
@@ -203,6 +205,50 @@ def test_saturation_is_called_specialisation_only_outside_training():
     for training in (True, False):
         message = watched(fused, inputs=6 * vectors(), training=training).findings[0].message
         assert ("specialisation" in message) != training and ("QK-norm" in message) == training
+
+
+@pytest.mark.parametrize(("healthy_layers", "expected"), [(0, {"collapsed"}), (1, set())])
+def test_heads_that_have_saturated_throughout_are_a_problem(healthy_layers, expected):
+    sharp = [lambda q, k, v: fused(5 * q, 5 * k, v)] * 3
+    assert kinds(watched(*sharp, *[fused] * healthy_layers), "problem") == expected
+
+
+def test_no_recorded_model_comes_near_to_collapse():
+    for model in recordings.load("heads")["models"]:
+        entropies = np.array(model["trained"]["normalized_entropy"])
+        assert (entropies < findings.COLLAPSED).mean() < 0.05 < findings.NEARLY_ALL
+
+
+def from_the_first_key(q, k, v):
+    return (q @ k.mT / 8).masked_fill(FUTURE[: q.shape[2], : k.shape[2]], -1e9).softmax(-1) @ v
+
+
+@pytest.mark.parametrize("way", [partial(fused, is_causal=True), from_the_first_key])
+@pytest.mark.parametrize("new", [1, 3])
+@pytest.mark.parametrize("cache", ["grows", "static"])
+def test_new_tokens_that_are_masked_as_if_they_came_first(way, new, cache):
+    layer, (q, k, v) = Layer(way), vectors()
+    with watch(layer) as seen:
+        if cache == "grows":
+            layer(q[:, :, :-new], k[:, :, :-new], v[:, :, :-new])
+            layer(q[:, :, -new:], k, v)
+        else:  # They do come first, and the rest of the cache is still empty.
+            layer(q[:, :, :new], k * (torch.arange(N) < new)[:, None], v)
+    problems = [f.message for f in seen.findings if f.level == "problem"]
+    assert ["start of the cache" in words for words in problems] == [True] * (cache == "grows")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_advice_of_the_error_works_on_gemma_2():
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "vocab_size": 9, "intermediate_size": 8}
+    config = transformers.Gemma2Config(**sizes, head_dim=16)
+    model = transformers.AutoModel.from_config(config, attn_implementation="flex_attention")
+    with pytest.raises(ValueError) as error, watch(model):
+        pass
+    model.set_attn_implementation(str(error.value).split('"')[1])
+    with watch(model) as seen:
+        model(torch.arange(9)[None])
+    assert [setting.softcap for setting in seen.settings.values()] == [50]
 
 
 def test_parameters_can_be_swapped_inside_the_block():

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 
 from attnlib._core.mask_levels import MASK_LEVEL, hidden_by
 from attnlib._core.scores import spans
 from attnlib._watch.readings import Unmeasurable
 
 Tensor = Any
+F = torch.nn.functional
 BLOCK_ENTRIES = 2**21
 
 

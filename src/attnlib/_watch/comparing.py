@@ -67,15 +67,15 @@ def compare(reference: Seen, ported: Seen) -> Difference:
                 f"{name} ran for longer than the {KEPT_BYTES / 2**30:g} GiB of rows that watch "
                 "keeps; watch one batch at a time, or a smaller batch, and compare each"
             )
-    theirs, ours, size, units = reference._tallies, ported._tallies, 0.0, 0.0
+    theirs, ours, size = reference._tallies, ported._tallies, 0.0
     layers: dict[str, Layers] = {}
     for name, other in zip(ours, ours if ours.keys() == theirs.keys() else theirs, strict=False):
         old, new = theirs[other], ours[name]
         # Each layer adds its own rounding, and a score is rounded in proportion to its size.
         size = max(size, min(np.fmax.reduce(one.reading().magnitude) for one in (old, new)))
-        layers[name] = Layers(old, new, name, units := max(4 + len(layers), size / 4))
+        layers[name] = Layers(old, new, name, max(4 + len(layers), size / 4))
     rounding = max(pair.rounding for pair in layers.values())
-    outputs = Outputs(reference._returned, ported._returned, rounding, units)
+    outputs = Outputs(reference._returned, ported._returned, rounding)
     found: list[Verdict] = [(name, p.cause, p.words) for name, p in layers.items() if p.cause]
     if len(theirs) != len(ours):
         words = f"the reference has {len(theirs)} measured layers, and the port has {len(ours)}."
@@ -108,8 +108,7 @@ def _verdict(found: list[Verdict], layers: dict[str, Layers], outputs: Outputs) 
     if not found and outputs.gaps:
         return None, None, f"The outputs agree, and so does the attention, in {len(layers)} layers."
     if not found:
-        why = "none of the port's has the shape of one of the reference's"
-        why = why if outputs.both_returned else "a model was not called, or returned no floats"
+        why = "the two runs returned no floating-point tensors of the same shape from model(...)"
         return None, None, f"The outputs were not compared, because {why}. The attention agrees."
     if not outputs.cover_all:
         return blamed(*found[0])
@@ -120,12 +119,12 @@ def _verdict(found: list[Verdict], layers: dict[str, Layers], outputs: Outputs) 
     if settings := [one for one in found if one[1] in ("scale", "softcap", "mask")]:
         return blamed(*settings[0])
     layer, cause, words = found[0]
-    advice = f"{_ADVICE[cause]} " if cause == "rounding" else ""
-    return blamed(layer, "rounding", words, f"{advice}The outputs are close. {_IN_FLOAT32}")
+    advice = _ADVICE["rounding"] if cause == "rounding" else "The outputs agree within rounding."
+    return blamed(layer, "rounding", words, f"{advice} {_IN_FLOAT32}")
 
 
 def _notes(first: str, layers: dict[str, Layers], outputs: Outputs) -> list[str]:
-    broken = next(filter(None, (part.broken for part in [*layers.values(), outputs])), "")
+    broken = next((pair.broken for pair in layers.values() if pair.broken), outputs.broken)
     notes = [] if broken in first else [broken]
     if listed := ", ".join(f"{name} {percent(gap.error)}" for name, gap in outputs.gaps.items()):
         notes.append(f"Errors of the outputs, of {percent(outputs.allowed)} allowed: {listed}.")

@@ -80,9 +80,11 @@ class _Interceptor(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(*args, **options)
         tensors, note = operands([*args, *options.values()]), UNKNOWN
         with contextlib.suppress(Exception), apart():
-            note = self._lineage.lost_in(name, tensors)
-            require_plain(*tensors)
-            note = self._lineage.note_for(name, args, options)
+            try:
+                require_plain(*tensors)
+                note = self._lineage.note_for(name, args, options)
+            except Exception:
+                note = self._lineage.lost_in(name, tensors)
         result = function(*args, **options)
         changed = args[0] if name == "setitem" else result
         self._lineage[changed] = note
@@ -192,8 +194,9 @@ class _Interceptor(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             require_plain(*tensors)
             if all((call := read(module, *details)).shape):
                 sequel = self._receive(_described(module, path, tensors, self.rounding), call)
-                is_whole = sequel and call.output is not None
-                return sequel(call.output, call.dropped) if is_whole else sequel
+                if sequel and call.output is not None:
+                    return sequel(call.output, call.dropped)
+                return sequel
         except Unmeasurable as reason:  # Copied, since its traceback would keep tensors alive.
             self._unmeasured[path] = type(reason)(*reason.args)
         except Exception as error:  # A fault of ours must not become the model's.
@@ -239,21 +242,16 @@ def _heads_of(module: Any) -> int:
 
 def _rounding_in(name: str, result: Tensor) -> float:
     """PyTorch may multiply float32 numbers in a coarser form, as a GPU's convolutions do."""
+    if result.dtype != torch.float32:
+        return torch.finfo(result.dtype).eps
     kind, backends = "conv" if "conv" in name else "matmul", torch.backends
     gpu = backends.cudnn if kind == "conv" else backends.cuda
-    switch = getattr(gpu, kind, gpu) if result.is_cuda else getattr(backends.mkldnn, kind, None)
-    form = getattr(switch, "fp32_precision", None)  # An older PyTorch has only allow_tf32.
-    if (
-        result.dtype == torch.float32
-        and result.is_cuda
-        and (form == "tf32" if form else switch.allow_tf32)
-    ):
-        return 2.0**-10
-    return (
-        2.0**-7
-        if result.dtype == torch.float32 and form == "bf16"
-        else torch.finfo(result.dtype).eps
+    switch: Any = (
+        getattr(gpu, kind, gpu) if result.is_cuda else getattr(backends.mkldnn, kind, None)
     )
+    form = getattr(switch, "fp32_precision", None)  # An older PyTorch has only allow_tf32.
+    is_tf32 = result.is_cuda and (form == "tf32" if form else switch.allow_tf32)
+    return 2.0 ** -(10 if is_tf32 else 7 if form == "bf16" else 23)
 
 
 def _described(module: Any, path: str, tensors: list[Tensor], rounding: float) -> Source:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from attnlib._watch.gaps import allowance, gap, not_finite
+from attnlib._watch.gaps import Gap, allowance, gap, not_finite
 from attnlib._watch.readings import SPEEDS, Rows
 
 if TYPE_CHECKING:
@@ -29,13 +29,17 @@ class Layers:
         self.weights, self.mixed = gap(old_weights, new_weights, allowed), gap(*mixed, allowed)
         self.broken = not_finite(f"scores in {name}", old_weights, new_weights)
         self.broken = self.broken or not_finite(f"values in {name}", *mixed)
-        self.cause, self.words = next(self._differences(old_keys, new_keys), (None, ""))
+        self.cause, self.words = next(self._differences(old_keys, new_keys), ("", ""))
         if self.cause and self.weights.excess > 1:
             self.words += f" The weights are {self.weights.words}"
         # A difference goes no further if the output matrix undoes it, or if it changes no number.
         after = gap(old.trace["passed on"], new.trace["passed on"], allowed)
         is_idle = self.rounding <= _FLOAT32 and self.mixed.excess <= 1
         self.stops_here = after.excess <= 1 and (4 * after.error < self.mixed.error or is_idle)
+        # Rounding alone can put a few tokens a little past their allowance.
+        if self.rounding > _FLOAT32 and self.cause in ("rounding", "scores", "values"):
+            gaps = self.weights, self.mixed
+            self.stops_here |= all(one.error <= allowed and one.excess < 3 for one in gaps)
 
     def _differences(self, old_keys: np.ndarray, new_keys: np.ndarray) -> Iterator[tuple[str, str]]:
         """Each cause that this layer shows by itself, and the evidence."""
@@ -93,22 +97,21 @@ def _weights(tally: "Tally") -> tuple[np.ndarray, Rows]:
 class Outputs:
     """What the two models returned. Tensors are paired by name, and failing that by shape."""
 
-    def __init__(self, old: "Returned", new: "Returned", rounding: float, units: float) -> None:
+    def __init__(self, old: "Returned", new: "Returned", rounding: float) -> None:
         rounding = max(rounding, old.rounding, new.rounding)
-        self.is_coarse, self.allowed = rounding > _FLOAT32, allowance(rounding, max(units, 16))
+        self.is_coarse, self.allowed = rounding > _FLOAT32, allowance(rounding, 16)
         theirs, ours = ({key: one.trace[key] for key in one.trace.parts} for one in (old, new))
-        self.both_returned, self.gaps, is_telling = bool(theirs and ours), {}, False
+        self.gaps: dict[str, Gap] = {}
+        is_telling = False
         broken = (not_finite(key[0], old.trace[key], new.trace[key]) for key in theirs | ours)
         self.broken = next(filter(None, broken), "")
         for other, mine in sorted(product(theirs, ours), key=lambda keys: keys[0] != keys[1]):
             a, b = theirs.get(other), ours.get(mine)
             if a and b and other[1] == mine[1] and a.values.shape == b.values.shape:
                 # Logits have a large mean, which would hide the rest, so try with little of it too.
-                little = np.r_[1 / 32, np.ones(a.values.shape[1] - 1)]
-                centred = (Rows(rows.examples, rows.values * little) for rows in (a, b))
-                found = self.gaps[mine[0]] = max(
-                    gap(a, b, self.allowed), gap(*centred, self.allowed)
-                )
+                little = np.r_[1 / (1024 if self.is_coarse else 32), np.ones(a.values.shape[1] - 1)]
+                c, d = (Rows(rows.examples, rows.values * little) for rows in (a, b))
+                found = self.gaps[mine[0]] = max(gap(a, b, self.allowed), gap(c, d, self.allowed))
                 # A single number, such as a loss, averages a fault away, so it must be very close.
                 is_telling |= a.values.shape != (1, 2) or found.error < 1e-6
                 del theirs[other], ours[mine]

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import torch
 
+from attnlib._core.checks import Array
 from attnlib._core.stable_softmax import SATURATED
 from attnlib._watch.calls import Block, Tensor
 from attnlib._watch.readings import PRESSED
+from attnlib._watch.trace import projected
 
 
 class Sums(NamedTuple):
@@ -42,7 +44,7 @@ class Peaks(NamedTuple):
 
 
 def measured(
-    block: Block, real: Tensor, forbidden: list[Tensor], waves: Tensor
+    block: Block, real: Tensor, forbidden: list[Tensor], waves: Array
 ) -> tuple[Tensor, ...]:
     """`Sums` and `Peaks` as [field, head], and each row's Jacobian norm and sketch."""
     count = block.visible.sum(-1).expand(block.scores.shape[:-1])
@@ -84,7 +86,7 @@ def measured(
     return *pooled, norm.where(chooses, -1), sketch
 
 
-def _rows(block: Block, count: Tensor, waves: Tensor) -> tuple[Tensor, ...]:
+def _rows(block: Block, count: Tensor, waves: Array) -> tuple[Tensor, ...]:
     """Each row's statistics, in few passes over the scores, which are overwritten."""
     top = block.scores.amax(-1)
     shifted = block.scores.sub_(top.nan_to_num(math.nan, math.inf, 0)[..., None])
@@ -98,7 +100,7 @@ def _rows(block: Block, count: Tensor, waves: Tensor) -> tuple[Tensor, ...]:
 
     # The winner's term is exactly 1. Summing without it keeps the digits of a saturated row.
     total = terms.sum(-1)
-    sketch = terms @ waves[: terms.shape[-1]].to(terms) / total[..., None]
+    sketch = projected(terms, waves[: terms.shape[-1]]) / total[..., None]
     rest = terms.frac_().sum(-1)
     ties = (total - rest).round() - 1
     squared = torch.mul(terms, terms, out=shifted)

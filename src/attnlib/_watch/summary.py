@@ -51,7 +51,10 @@ def unknown(readings: Collection[Reading]) -> str:
         "the scale": sum(reading.setting.scale is None for reading in readings),
         "the cap and the mask": sum(not reading.followed for reading in readings),
     }
-    return ", ".join(f"{k} (unknown in {_counted(n, 'layer')})" for k, n in counts.items() if n)
+    parts = [f"{what} (unknown in {_counted(n, 'layer')})" for what, n in counts.items() if n]
+    if any(reading.left_fast_path for reading in readings):
+        parts.append("PyTorch's fast path, which watching leaves and which can give other results")
+    return ", ".join(parts)
 
 
 def _without_rows(readings: Mapping[str, Reading]) -> dict[str, str]:
@@ -80,8 +83,6 @@ def _scope(readings: Mapping[str, Reading]) -> list[str]:
             checked.append(what + f" in {_counted(count, 'layer')}" * (count < len(readings)))
         elif what in _NEEDS:
             missed.append(f"{what} (it needs {_NEEDS[what]})")
-    if any(reading.left_fast_path for reading in readings.values()):
-        missed.append("PyTorch's fast path, which watching leaves and which can give other results")
     if pooled := [name for name, reading in readings.items() if reading.heads_pooled]:
         missed.append(f"single heads in {', '.join(pooled)} (they could not be told apart)")
     missed += ["the values", "everything after the last attention"]

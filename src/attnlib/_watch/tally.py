@@ -39,13 +39,11 @@ class Tally:
         real, own = expected.real_queries, masks.own_keys(sight)
         sums, peaks, norms, sketches = self._sums, self._peaks, [], []
         tokens = n_keys - call.extra_keys
-        along_keys = torch.as_tensor(waves(tokens, call.extra_keys), dtype=torch.float32)
+        turning = waves(tokens, call.extra_keys)
         for rows in call.row_blocks():
             block = call.block(rows)
             forbidden = _forbidden(block, expected, own[rows], tokens)
-            more, extremes, norm, sketch = measured(
-                block, real[:, None, rows], forbidden, along_keys
-            )
+            more, extremes, norm, sketch = measured(block, real[:, None, rows], forbidden, turning)
             sums, peaks = sums + more, extremes if peaks is None else peaks.maximum(extremes)
             norms.append(norm)
             sketches.append(sketch)
@@ -69,7 +67,7 @@ class Tally:
     def _mixed(self, real: Tensor, is_training: bool, output: Tensor, dropped: bool) -> Onward:
         self._dropout = bool(self._dropout or (dropped and not is_training))
         if output is not None:
-            self.trace.add("mixed", projected(output, 4).transpose(1, 2), real)
+            self.trace.add("mixed", projected(output.transpose(1, 2), 4), real)
         return lambda after: self.trace.add("passed on", *by_token(projected(after, 8), [real]))
 
     def reading(self) -> Reading:

@@ -3,14 +3,14 @@
 import sys
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import pad
 
 from attnlib._core.checks import Array
 from attnlib._core.mask_levels import MASK_LEVEL
-from attnlib._watch.calls import BLOCK_ENTRIES, Tensor, widened
+from attnlib._watch.calls import BLOCK_ENTRIES, F, Tensor, widened
 from attnlib._watch.readings import KEPT_BYTES, SPEEDS, Rows
 
 
@@ -26,7 +26,7 @@ class Trace:
 
     def __init__(self, room: Room) -> None:
         self.room = room
-        self.parts: dict[object, list[tuple[Array, Array]]] = {}
+        self.parts: dict[Any, list[tuple[Array, Array]]] = {}
 
     def add(self, name: object, rows: Tensor, real: Tensor) -> None:
         """The first two axes of both are the examples and their tokens."""
@@ -51,10 +51,12 @@ def waves(tokens: int, extra_keys: int) -> Array:
     return np.pad(turning, [(0, extra_keys), (0, 0)])
 
 
-def projected(rows: Tensor, count: int) -> Tensor:
-    """Each row along a few random directions, which keeps distances roughly as they are."""
-    rows = widened(rows)
-    return rows @ rows.new_tensor(_random(rows.shape[-1] * count)).view(-1, count)
+def projected(rows: Tensor, directions: Array | int) -> Tensor:
+    """Each row along these directions, or so many random ones, which keep distances roughly."""
+    if isinstance(directions, int):
+        directions = _random(rows.shape[-1] * directions).reshape(-1, directions)
+    columns = widened(rows).flatten(0, -2).T  # A CPU takes a quarter of the time this way round.
+    return (columns.new_tensor(directions).T @ columns).T.unflatten(0, rows.shape[:-1])
 
 
 def folded(rows: Tensor) -> Tensor:
@@ -66,11 +68,11 @@ def folded(rows: Tensor) -> Tensor:
     # Of either sign, and near 1 in size but never equal, so that two entries cannot cancel.
     factors = np.sign(_random(width)) * (1 + np.sin(np.arange(width)) / 9 * (count < width))
     parts = []
-    for part in map(widened, rows.flatten(0, -2).split(max(1, BLOCK_ENTRIES // width))):
+    for part in map(widened, rows.flatten(0, -2).split(max(1, BLOCK_ENTRIES // 8 // width))):
         if not part.amin() > MASK_LEVEL:  # A masked logit would drown the others.
             part = part.where(part > MASK_LEVEL, -(-part).log())
         mean = part.mean(-1, keepdim=True)
-        rest = pad((part - mean) * part.new_tensor(factors), (0, -width % count))
+        rest = F.pad((part - mean) * part.new_tensor(factors), (0, -width % count))
         parts.append(torch.cat([mean * width**0.5, rest.view(len(part), -1, count).sum(1)], 1))
     return torch.cat(parts).unflatten(0, rows.shape[:-1])
 
