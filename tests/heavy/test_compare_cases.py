@@ -233,6 +233,8 @@ WIDE = torch.randn(16, 3000, generator=torch.Generator().manual_seed(0))
     [
         (lambda y: y, lambda y: y + 0.01),
         (lambda y: y[..., :1], lambda y: y[..., :1] * 1.001),
+        (lambda y: y - 20_000, lambda y: y - 20_010),
+        (lambda y: y[:, 0, :1], lambda y: 1.01 * y[:, 0, 0]),
         (lambda y: y - 100, lambda y: 1.01 * y - 100),
         (lambda y: F.pad(y, (0, 1), value=-1e9), lambda y: F.pad(1.01 * y, (0, 1), value=-1e9)),
         *(
@@ -251,6 +253,67 @@ def test_nothing_in_a_row_hides_the_rest(old, new):
 def test_the_error_of_a_wide_output_is_near_the_true_one():
     difference = finishing(lambda y: y @ WIDE, lambda y: y @ WIDE * (1 + 0.2 * WIDE[0].sign()))
     assert 18 <= float(str(difference).partition("off by ")[2].partition("%")[0]) <= 22
+
+
+def test_a_tensor_is_paired_with_the_nearest_of_its_shape():
+    assert finishing(lambda y: y, lambda y: ([2 * y, 3 * y], y)).cause is None
+
+
+def test_one_output_does_not_vouch_for_another():
+    difference = finishing(lambda y: (y, y[..., :5]), lambda y: (y, y[:, -1, :5]))
+    assert str(difference).startswith("The outputs were not compared")
+
+
+@pytest.mark.parametrize("examples", [2, 9])
+@pytest.mark.parametrize("tokens_first", [0, 1])
+def test_a_token_that_no_query_reads_counts_unless_it_is_said_to_be_padding(examples, tokens_first):
+    tokens, real = batch_of(examples, 9, padded=True)
+
+    def cause(kept, **told):
+        finishes = (
+            lambda y, by=by: (y * by).transpose(0, tokens_first) for by in (1, kept[..., None])
+        )
+        return compare(*(run(Then(f), (tokens, real), **told)[0] for f in finishes)).cause
+
+    assert cause(real) == "outputs"
+    assert examples == 9 or cause(real, attention_mask=real) is None
+    (elsewhere := torch.ones_like(real))[-4:, -1] = False
+    elsewhere[-1] = True
+    assert cause(elsewhere, attention_mask=real) == "outputs"
+
+
+def tiny_llama(maker, form="sdpa"):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": 3, "vocab_size": 40}
+    config = transformers.LlamaConfig(**sizes, intermediate_size=16, initializer_range=0.3)
+    return maker.from_config(config, attn_implementation=form).eval()
+
+
+def test_one_number_for_each_token_has_its_padding_left_out():
+    tokens, real = batch_of(padded=True)
+    models = (tiny_llama(transformers.AutoModelForQuestionAnswering, f) for f in ("sdpa", "eager"))
+    assert compare(*(watched(one, tokens, real.flip(1)) for one in models)).cause is None
+
+
+@pytest.mark.parametrize(
+    ("matrix", "expected"),
+    [("model.layers.1.self_attn.v_proj", "model.layers.1.self_attn"), ("lm_head", None)],
+)
+def test_the_first_layer_is_not_blamed_for_the_tokens_that_a_later_fault_chose(matrix, expected):
+    def generating(model):
+        with watch(model) as seen:
+            text = model.generate(batch_of()[0], min_new_tokens=4, max_new_tokens=4)
+        return seen, text
+
+    model, port = (tiny_llama(transformers.AutoModelForCausalLM) for _ in range(2))
+    port.get_submodule(matrix).weight.data.normal_()
+    (reference, wanted), (ported, got) = generating(model), generating(port)
+    difference = compare(reference, ported)
+    assert (wanted != got).any() and difference.cause and difference.layer == expected
+
+
+def test_a_missing_first_layer_is_named():
+    assert verdict(compared(lambda port: port.body.blocks.pop(0))) == (FIRST, "layers")
 
 
 def test_a_hook_of_the_users_comes_before_the_sketch():

@@ -12,7 +12,8 @@ from attnlib._watch.readings import KEPT_BYTES
 from attnlib._watch.watching import Seen
 
 _ADVICE = {
-    "layers": "Check that the input is the same, and how the heads are split.",
+    "layers": "Check that the input is the same, and how the heads are split. Until these match, "
+    "no later fault can be located.",
     "scale": "Give the port the same scale.",
     "softcap": "Fused attention has no cap, so write the scores out if the model needs one.",
     "mask": "Check the padding, the window's size and which way round True is read. If only one "
@@ -76,13 +77,15 @@ def compare(reference: Seen, ported: Seen) -> Difference:
         layers[name] = Layers(old, new, name, max(4 + len(layers), size / 4))
     rounding = max(pair.rounding for pair in layers.values())
     outputs = Outputs(reference._returned, ported._returned, rounding)
-    found: list[Verdict] = [(name, p.cause, p.words) for name, p in layers.items() if p.cause]
+    in_time = sorted(layers.items(), key=lambda item: item[1].time)
+    found: list[Verdict] = [(name, pair.cause, pair.words) for name, pair in in_time if pair.cause]
     if len(theirs) != len(ours):
         words = f"the reference has {len(theirs)} measured layers, and the port has {len(ours)}."
-        found = [(list(ours)[min(len(theirs), len(ours) - 1)], "layers", words)]
-    layer, cause, first = _verdict(found, layers, outputs)
+        first = found[0][0] if found else list(ours)[min(len(theirs), len(ours) - 1)]
+        found = [(first, "layers", words)]
+    layer, cause, line = _verdict(found, layers, outputs)
     errors = {name: pair.mixed.error for name, pair in layers.items()}
-    lines = [first, *_notes(first, layers, outputs)]
+    lines = [line, *_notes(line, layers, outputs)]
     lines += summary.left_out(reference._unmeasured | ported._unmeasured)
     return Difference(layer, cause, "\n".join(lines), errors)
 
@@ -93,22 +96,26 @@ def _verdict(found: list[Verdict], layers: dict[str, Layers], outputs: Outputs) 
             words, advice = layers[str(layer)].broken, _OVERFLOW
         return layer, cause, f"{layer} ({cause}): {words} {advice or _ADVICE[str(cause)]}"
 
-    off = [f"the port's {k} is {gap.words}" for k, gap in outputs.gaps.items() if gap.excess > 1]
+    off = [(gap.time, name) for name, gap in outputs.gaps.items() if gap.excess > 1]
     if outputs.broken or off:
+        time, name = min(off, default=(math.inf, ""))
         for layer, cause, words in found:
-            if cause == "layers" or not layers[str(layer)].stops_here:
+            # In decoding, a wrong token spoils every layer afterwards.
+            pair = layers.get(str(layer))
+            if not pair or cause == "layers" or (pair.time < time and not pair.stops_here):
                 return blamed(layer, cause, words)
+        what = outputs.broken or f"the port's {name} is {outputs.gaps[name].words}"
         words = "No measured attention is at fault, so look at what follows the last one."
         advice = _OVERFLOW if outputs.broken else _IN_FLOAT32 * outputs.is_coarse
         return (
             None,
             "outputs",
-            f"After the attention (outputs): {outputs.broken or off[0]} {words} {advice}".strip(),
+            f"After the attention (outputs): {what} {words} {advice}".strip(),
         )
-    if not found and outputs.gaps:
+    if not found and outputs.are_paired:
         return None, None, f"The outputs agree, and so does the attention, in {len(layers)} layers."
     if not found:
-        why = "the two runs returned no floating-point tensors of the same shape from model(...)"
+        why = "model(...) did not return floating-point tensors of the same shapes in both runs"
         return None, None, f"The outputs were not compared, because {why}. The attention agrees."
     if not outputs.cover_all:
         return blamed(*found[0])

@@ -19,6 +19,7 @@ class Gap(NamedTuple):
     error: float = math.nan
     head: int = 0
     words: str = ""
+    time: float = -math.inf  # When the port first went wrong.
 
 
 def allowance(rounding: float, units: float) -> float:
@@ -44,7 +45,10 @@ def gap(old: Rows, new: Rows, allowed: float) -> Gap:
     )
     in_a_head = f"most of all in head {head} ({percent(heads[head])}), and " * (len(heads) > 1)
     words = f"off by {percent(float(whole))}, {in_a_head}first at {old.place(first)}."
-    return Gap(worst / allowed, float(whole), head, words)
+    wrong = new.times[tokens > np.clip(whole / 2, allowed, _FOR_A_TOKEN * allowed)]
+    return Gap(
+        worst / allowed, float(whole), head, words, (wrong if wrong.size else new.times).min()
+    )
 
 
 def not_finite(what: str, old: Rows, new: Rows) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from attnlib._watch.gaps import Gap, allowance, gap, not_finite
-from attnlib._watch.readings import SPEEDS, Rows
+from attnlib._watch.readings import REAL, SPEEDS, Rows
 
 if TYPE_CHECKING:
     from attnlib._watch.returns import Returned
@@ -32,12 +32,15 @@ class Layers:
         self.cause, self.words = next(self._differences(old_keys, new_keys), ("", ""))
         if self.cause and self.weights.excess > 1:
             self.words += f" The weights are {self.weights.words}"
+        is_numerical = self.cause in ("rounding", "scores", "values")
+        times = [one.time for one in (self.weights, self.mixed) if one.excess > 1 and is_numerical]
+        self.time = min(times) if times else new_weights.times.min(initial=0)
         # A difference goes no further if the output matrix undoes it, or if it changes no number.
         after = gap(old.trace["passed on"], new.trace["passed on"], allowed)
         is_idle = self.rounding <= _FLOAT32 and self.mixed.excess <= 1
         self.stops_here = after.excess <= 1 and (4 * after.error < self.mixed.error or is_idle)
         # Rounding alone can put a few tokens a little past their allowance.
-        if self.rounding > _FLOAT32 and self.cause in ("rounding", "scores", "values"):
+        if self.rounding > _FLOAT32 and is_numerical:
             gaps = self.weights, self.mixed
             self.stops_here |= all(one.error <= allowed and one.excess < 3 for one in gaps)
 
@@ -89,9 +92,9 @@ class Layers:
 
 def _weights(tally: "Tally") -> tuple[np.ndarray, Rows]:
     """Each row's number and span of keys, and the sketch of its weights from the last key back."""
-    (count, first, last), (examples, waves) = tally.trace["sight"].values.T, tally.trace["weights"]
-    turned = waves.view(complex) * np.exp(-1j * np.outer(last, SPEEDS))[:, None]
-    return np.column_stack([count, last - first]), Rows(examples, turned)
+    (count, first, last), waves = tally.trace["sight"].values.T, tally.trace["weights"]
+    turned = waves.values.view(complex) * np.exp(-1j * np.outer(last, SPEEDS))[:, None]
+    return np.column_stack([count, last - first]), waves._replace(values=turned)
 
 
 class Outputs:
@@ -101,20 +104,47 @@ class Outputs:
         rounding = max(rounding, old.rounding, new.rounding)
         self.is_coarse, self.allowed = rounding > _FLOAT32, allowance(rounding, 16)
         theirs, ours = ({key: one.trace[key] for key in one.trace.parts} for one in (old, new))
+        rows = {
+            (a, b): _lined_up(theirs[a], ours[b])
+            for a, b in product(theirs, ours)
+            if a == b or (a[1] == b[1] and a not in ours and b not in theirs)
+        }
+        gaps = {
+            (a, b): max(self._gap(_real(theirs[a]), _real(ours[b])), self._gap(*pair))
+            for (a, b), pair in rows.items()
+        }
         self.gaps: dict[str, Gap] = {}
-        is_telling = False
-        broken = (not_finite(key[0], old.trace[key], new.trace[key]) for key in theirs | ours)
-        self.broken = next(filter(None, broken), "")
-        for other, mine in sorted(product(theirs, ours), key=lambda keys: keys[0] != keys[1]):
-            a, b = theirs.get(other), ours.get(mine)
-            if a and b and other[1] == mine[1] and a.values.shape == b.values.shape:
-                # Logits have a large mean, which would hide the rest, so try with little of it too.
-                little = np.r_[1 / (1024 if self.is_coarse else 32), np.ones(a.values.shape[1] - 1)]
-                c, d = (Rows(rows.examples, rows.values * little) for rows in (a, b))
-                found = self.gaps[mine[0]] = max(gap(a, b, self.allowed), gap(c, d, self.allowed))
+        broken, is_telling = [], False
+        for a, b in sorted((k for k in gaps if gaps[k].excess >= 0), key=gaps.__getitem__):
+            if a in theirs and b in ours:
+                self.gaps[b[0]] = gaps[a, b]
+                broken.append(not_finite(b[0], *rows[a, b]))
                 # A single number, such as a loss, averages a fault away, so it must be very close.
-                is_telling |= a.values.shape != (1, 2) or found.error < 1e-6
-                del theirs[other], ours[mine]
+                is_telling |= len(ours[b].values) * b[1] > 1 or gaps[a, b].error < 1e-6
+                del theirs[a], ours[b]
+        for key in theirs | ours:
+            broken.append(not_finite(key[0], _real(old.trace[key]), _real(new.trace[key])))
+        self.broken = next(filter(None, broken), "")
         self.missed = [f"the reference's {name}" for name, _ in theirs]
         self.missed += [f"the port's {name}" for name, _ in ours] + sorted(old.missed | new.missed)
-        self.cover_all = is_telling and not ((theirs and ours) or old.missed or new.missed)
+        self.are_paired = bool(self.gaps) and not (theirs and ours)
+        self.cover_all = self.are_paired and is_telling and not (old.missed or new.missed)
+
+    def _gap(self, old: Rows, new: Rows) -> Gap:
+        """Logits have a large mean, which would hide the rest, so try with little of it too."""
+        little = np.r_[1 / (1024 if self.is_coarse else 32), np.ones(old.values.shape[1] - 1)]
+        a, b = (rows._replace(values=rows.values * little) for rows in (old, new))
+        return max(gap(old, new, self.allowed), gap(a, b, self.allowed))
+
+
+def _lined_up(old: Rows, new: Rows) -> tuple[Rows, Rows]:
+    """What we only take for padding may be read out, so it counts wherever both runs have it."""
+    a, b = old.values[:, -1], new.values[:, -1]
+    if np.array_equal(a == REAL, b == REAL):
+        return _real(old, a + b >= REAL), _real(new, a + b >= REAL)
+    return _real(old), _real(new)
+
+
+def _real(rows: Rows, chosen: np.ndarray | None = None) -> Rows:
+    chosen = rows.values[:, -1] == REAL if chosen is None else chosen
+    return rows._replace(values=rows.values[:, :-1]).only(chosen)

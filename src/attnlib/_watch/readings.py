@@ -11,6 +11,7 @@ PRESSED = 2  # At twice the cap, tanh has 7% of its slope left.
 SCALE_TOLERANCE = 0.01  # Enough for a constant that was rounded to bfloat16.
 PADDED, LATER, MASKED = "padded keys", "later keys", "keys under a finite mask"
 KEPT_BYTES = 2**30
+REAL = 2  # Of a token. It is 1 if we only guess that it is padding, and 0 if we know.
 # Weights are summed against waves along the keys. Unlike random numbers, a wave can be shifted
 # afterwards, so that padding and a sliding cache, which move the keys, change nothing.
 SPEEDS = np.array([0.61, 1.37, 2.09, 2.83])
@@ -58,6 +59,10 @@ class Rows(NamedTuple):
 
     examples: Array
     values: Array
+    times: Array  # They rise from each call to the next.
+
+    def only(self, chosen: Array) -> "Rows":
+        return Rows._make(part[chosen] for part in self)
 
     def place(self, row: int | np.integer) -> str:
         example = self.examples[row]

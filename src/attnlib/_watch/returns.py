@@ -10,21 +10,28 @@ import torch
 
 from attnlib._watch.calls import Tensor
 from attnlib._watch.isolation import apart, require_plain
+from attnlib._watch.readings import REAL
 from attnlib._watch.trace import Room, Trace, by_token, folded
 
 
 class Returned:
-    """The trace has an entry for each floating-point tensor, under its name and its width."""
+    """The trace has an entry for each floating-point tensor, under its name and its width.
+
+    The last number in a row says how real its token is.
+    """
 
     def __init__(self, room: Room) -> None:
         self.trace, self.rounding, self._depth = Trace(room), 0.0, 0
         self.missed: set[str] = set()
         self._real: dict[object, Tensor] = {}
 
-    def attended(self, real: Tensor) -> None:
-        """A token is left out of the outputs only if every layer took it for padding."""
+    def attended(self, tokens: Tensor) -> None:
+        """A token is real if any layer says so. Otherwise one layer is enough to spoil its row."""
         if self._depth:
-            self._real[real.shape] = real.cpu() | self._real.get(real.shape, False)
+            low, high = torch.stack([new := tokens.cpu(), self._real.get(new.shape, new)]).aminmax(
+                dim=0
+            )
+            self._real[new.shape] = high.where(high == REAL, low)
         else:
             self.missed.add("what came of the attention that ran outside a call of the model")
 
@@ -54,11 +61,14 @@ class Returned:
     def _add(self, result: Any, rounding: float) -> None:
         masks, self._real = [*self._real.values()][::-1], {}
         with apart():
+            # With as many tokens as examples, either axis could come first.
+            masks = [x.maximum(x.T) if len(x) == len(x.T) else x for x in masks]
             for name, tensor in _tensors(result, "output"):
                 try:
                     require_plain(tensor)
-                    rows, real = by_token(torch.atleast_1d(tensor.detach()), masks)
-                    self.trace.add((name, rows.shape[-1]), folded(rows), real)
+                    rows, tokens = by_token(torch.atleast_1d(tensor.detach()), masks)
+                    sketch = torch.cat([folded(rows).cpu(), tokens[..., None]], -1)
+                    self.trace.add((name, rows.shape[-1]), sketch, tokens >= 0)
                     self.rounding = max(self.rounding, rounding, torch.finfo(rows.dtype).eps)
                 except Exception:  # A fault of ours must not become the model's.
                     self.missed.add(f"{name}, which could not be read")

@@ -13,7 +13,16 @@ from attnlib._watch.calls import Block, Call, Tensor
 from attnlib._watch.interception import Onward, Sequel, Source
 from attnlib._watch.isolation import apart
 from attnlib._watch.masks import Expectation, Expectations
-from attnlib._watch.readings import LATER, MASKED, PADDED, SCALE_TOLERANCE, Mask, Reading, Setting
+from attnlib._watch.readings import (
+    LATER,
+    MASKED,
+    PADDED,
+    REAL,
+    SCALE_TOLERANCE,
+    Mask,
+    Reading,
+    Setting,
+)
 from attnlib._watch.rows import Peaks, Sums, measured
 from attnlib._watch.trace import Room, Trace, by_token, projected, waves
 
@@ -53,7 +62,8 @@ class Tally:
         for name, parts in {"weights": sketches, "norms": norms}.items():
             self.trace.add(name, torch.cat(parts, 2).transpose(1, 2), seeing)
         self._misses_its_cache |= masks.misses_its_cache(call, sight, self._keys)
-        self.real, self._keys = real, n_keys
+        is_guessed = (sight.count > 0) & (expected.real_keys is None)
+        self.tokens, self._keys = torch.where(real, REAL, is_guessed.int()), n_keys
         self._sums, self._peaks, self._read = sums, peaks, None
         self._masks.add(mask)
         self._checked |= {PADDED} if expected.real_keys is not None else set()

@@ -11,7 +11,7 @@ import torch
 from attnlib._core.checks import Array
 from attnlib._core.mask_levels import MASK_LEVEL
 from attnlib._watch.calls import BLOCK_ENTRIES, F, Tensor, widened
-from attnlib._watch.readings import KEPT_BYTES, SPEEDS, Rows
+from attnlib._watch.readings import KEPT_BYTES, REAL, SPEEDS, Rows
 
 
 @dataclass
@@ -26,22 +26,23 @@ class Trace:
 
     def __init__(self, room: Room) -> None:
         self.room = room
-        self.parts: dict[Any, list[tuple[Array, Array]]] = {}
+        self.parts: dict[Any, list[Rows]] = {}
 
     def add(self, name: object, rows: Tensor, real: Tensor) -> None:
         """The first two axes of both are the examples and their tokens."""
         if self.room.left >= 0:
-            kept = real.cpu().numpy()
-            part = kept.nonzero()[0].astype(np.int32), rows.cpu().numpy()[kept]
-            self.parts.setdefault(name, []).append(part)
+            examples = (kept := real.cpu().numpy() > 0).nonzero()[0].astype(np.int32)
+            now = np.broadcast_to(-self.room.left, len(examples))
+            self.parts.setdefault(name, []).append(
+                part := Rows(examples, rows.cpu().numpy()[kept], now)
+            )
             self.room.left -= sum(map(sys.getsizeof, part))
 
     def __getitem__(self, name: object) -> Rows:
         """Example by example, so that one pass and many steps of decoding are in the same order."""
-        parts = self.parts.get(name, [(np.zeros(0, int), np.zeros((0, 1)))])
-        examples, rows = map(np.concatenate, zip(*parts, strict=True))
-        order = examples.argsort(kind="stable")
-        return Rows(examples[order], rows[order].astype(float))
+        parts = self.parts.get(name, [Rows(np.zeros(0), np.zeros((0, 1)), np.zeros(0))])
+        examples, rows, times = map(np.concatenate, zip(*parts, strict=True))
+        return Rows(examples, rows.astype(float), times).only(examples.argsort(kind="stable"))
 
 
 @lru_cache(maxsize=4)
@@ -69,8 +70,9 @@ def folded(rows: Tensor) -> Tensor:
     factors = np.sign(_random(width)) * (1 + np.sin(np.arange(width)) / 9 * (count < width))
     parts = []
     for part in map(widened, rows.flatten(0, -2).split(max(1, BLOCK_ENTRIES // 8 // width))):
-        if not part.amin() > MASK_LEVEL:  # A masked logit would drown the others.
-            part = part.where(part > MASK_LEVEL, -(-part).log())
+        if not part.amin() > MASK_LEVEL:  # A masked logit would drown the small ones beside it.
+            is_large = part.amax(-1, keepdim=True).abs() > -MASK_LEVEL / 10
+            part = part.where(is_large | (part > MASK_LEVEL), -(-part).log())
         mean = part.mean(-1, keepdim=True)
         rest = F.pad((part - mean) * part.new_tensor(factors), (0, -width % count))
         parts.append(torch.cat([mean * width**0.5, rest.view(len(part), -1, count).sum(1)], 1))
@@ -83,13 +85,15 @@ def _random(count: int) -> Array:
 
 
 def by_token(rows: Tensor, masks: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """With examples and tokens as the first two axes, and whether each of those is real."""
-    for real in masks:
-        if rows.ndim > 2 and real.shape in (rows.shape[:2], rows.shape[1::-1]):
-            rows = rows if rows.shape[:2] == real.shape else rows.transpose(0, 1)
-        elif rows.shape[:-1] != (real.numel(),):
+    """With examples and tokens as the first two axes, and the mask that fits, or one of REAL."""
+    for mask in masks:
+        if rows.shape in (mask.shape, mask.shape[:1]):
+            rows = rows[..., None]  # It has one number for each token, or for each example.
+        if rows.ndim > 2 and mask.shape in (rows.shape[:2], rows.shape[1::-1]):
+            rows = rows if rows.shape[:2] == mask.shape else rows.transpose(0, 1)
+        elif rows.shape[:-1] != (mask.numel(),):
             continue
-        rows = rows.reshape(*real.shape, -1, rows.shape[-1])
-        return rows.flatten(1, 2), real.repeat_interleave(rows.shape[2], 1)
+        rows = rows.reshape(*mask.shape, -1, rows.shape[-1])
+        return rows.flatten(1, 2), mask.repeat_interleave(rows.shape[2], 1)
     rows = rows.reshape(len(rows) if rows.ndim > 1 else 1, -1, rows.shape[-1])
-    return rows, torch.ones(rows.shape[:2], dtype=torch.bool, device="cpu")
+    return rows, torch.full(rows.shape[:2], REAL, device="cpu")

@@ -97,7 +97,7 @@ class Seen:
         tally = self._tallies.get(name) or Tally(heads, self._returned.trace.room)
         sequel = tally.add(source, call, self._expectations)
         self._tallies[name] = tally
-        self._returned.attended(tally.real)
+        self._returned.attended(tally.tokens)
         return sequel
 
 
