@@ -5,8 +5,10 @@ made from a noisy copy of one token, and the head should output that token's val
 W_K learn. Several runs go side by side, along each array's first axis.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +69,8 @@ def attend_and_correct(m: Array, task: Task) -> tuple[Array, Array]:
     tokens, values, copies, wanted = task
     p = softmax_in_place(copies @ m @ tokens.mT)
     to_p = (p - wanted) @ values @ values.mT
-    to_scores = p * (to_p - np.vecdot(p, to_p)[..., None])
+    to_p -= np.vecdot(p, to_p)[..., None]
+    to_scores = np.multiply(p, to_p, out=to_p)
     return p, copies.mT @ to_scores @ tokens / p.shape[-2]
 
 
@@ -86,10 +89,9 @@ def learn(
         [ True] [ True]
     """
     scale, rate = check.number("scale", scale), check.positive("rate", rate)
-    rng = np.random.default_rng(seed)
-    w_q, w_k = _narrowed(fresh_matrices(d_k, runs, rng))
+    (w_q, w_k), rng = _start(d_k, runs, seed)
     while True:
-        task = draw_task(runs, rng, n_queries=n_queries)
+        task, rng = _next_task(rng, runs, n_queries)
         with np.errstate(all="ignore"):  # Too high a rate diverges, which is a result.
             p, g = attend_and_correct(scale * w_q @ w_k.mT, task)
             w_q, w_k = w_q - rate * scale * g @ w_k, w_k - rate * scale * g.mT @ w_q
@@ -125,6 +127,21 @@ def race(
         if np.median(np.nan_to_num(next(curves[rate]), nan=-np.inf)) < goal:
             earliest[rate] = seen[rate]
     return rate, math.inf
+
+
+# The rates in a race meet the same draws at about the same time, so each is made only once.
+@lru_cache(maxsize=1, typed=True)
+def _start(d_k: int, runs: int, seed: int) -> tuple[Array, np.random.Generator]:
+    rng = np.random.default_rng(seed)
+    return _narrowed(fresh_matrices(d_k, runs, rng)), rng
+
+
+@lru_cache(maxsize=32, typed=True)
+def _next_task(
+    rng: np.random.Generator, runs: int, n_queries: int
+) -> tuple[Task, np.random.Generator]:
+    rng = copy.deepcopy(rng)
+    return draw_task(runs, rng, n_queries=n_queries), rng
 
 
 def _narrowed(w: Array) -> Array:
