@@ -7,7 +7,8 @@ import numpy as np
 
 from attnlib._watch import summary
 from attnlib._watch.gaps import percent
-from attnlib._watch.pairs import Layers, Outputs
+from attnlib._watch.outputs import Outputs
+from attnlib._watch.pairs import Layers
 from attnlib._watch.readings import KEPT_BYTES
 from attnlib._watch.watching import Seen
 
@@ -107,11 +108,7 @@ def _verdict(found: list[Verdict], layers: dict[str, Layers], outputs: Outputs) 
         what = outputs.broken or f"the port's {name} is {outputs.gaps[name].words}"
         words = "No measured attention is at fault, so look at what follows the last one."
         advice = _OVERFLOW if outputs.broken else _IN_FLOAT32 * outputs.is_coarse
-        return (
-            None,
-            "outputs",
-            f"After the attention (outputs): {what} {words} {advice}".strip(),
-        )
+        return None, "outputs", f"After the attention (outputs): {what} {words} {advice}".strip()
     if not found and outputs.are_paired:
         return None, None, f"The outputs agree, and so does the attention, in {len(layers)} layers."
     if not found:

@@ -7,6 +7,7 @@ import numpy as np
 
 from attnlib._watch.readings import Rows
 
+FLOAT32 = 2.0**-23  # Its spacing.
 # The book's page "The watcher" says where these come from.
 _LEAST_ALLOWED, _MOST_ALLOWED = 1e-4, 0.08
 _FOR_A_HEAD, _FOR_A_TOKEN = 3, 8  # How many times the whole's allowance its parts may be off by.
@@ -31,33 +32,27 @@ def gap(old: Rows, new: Rows, allowed: float) -> Gap:
     """Of values that are [rows, sketch], or [rows, heads, sketch]."""
     if old.values.shape != new.values.shape or not old.values.size:
         return Gap()
-    misses, sizes = (
-        np.sum(abs(x) ** 2, axis=-1).reshape(len(x), -1)
-        for x in (new.values - old.values, old.values)
-    )
+    parts = new.values - old.values, old.values
+    misses, sizes = (np.sum(abs(x) ** 2, axis=-1).reshape(len(x), -1) for x in parts)
     whole, heads = (_relative(misses.sum(axis), sizes.sum(axis)) for axis in (None, 0))
     # A row that happens to be near zero is held to the size of the others.
     tokens = _relative(misses.sum(1), np.fmax(sizes.sum(1), np.median(sizes.sum(1))))
     worst = max(whole, heads.max() / _FOR_A_HEAD, tokens.max() / _FOR_A_TOKEN)
-    head, first = (
-        int(heads.argmax()),
-        np.argmax(tokens >= min(_FOR_A_TOKEN * allowed, tokens.max() / 2)),
-    )
+    head = int(heads.argmax())
+    first = np.argmax(tokens >= min(_FOR_A_TOKEN * allowed, tokens.max() / 2))
     in_a_head = f"most of all in head {head} ({percent(heads[head])}), and " * (len(heads) > 1)
     words = f"off by {percent(float(whole))}, {in_a_head}first at {old.place(first)}."
     wrong = new.times[tokens > np.clip(whole / 2, allowed, _FOR_A_TOKEN * allowed)]
-    return Gap(
-        worst / allowed, float(whole), head, words, (wrong if wrong.size else new.times).min()
-    )
+    time = (wrong if wrong.size else new.times).min()
+    return Gap(worst / allowed, float(whole), head, words, time)
 
 
 def not_finite(what: str, old: Rows, new: Rows) -> str:
     """Where the first NaN or infinity is, or else nothing."""
     for side, rows in {"reference": old, "port": new}.items():
         if (broken := np.nonzero(~np.isfinite(rows.values))[0]).size:
-            return (
-                f"NaN or infinity first appears in the {side}'s {what}, at {rows.place(broken[0])}."
-            )
+            place = rows.place(broken[0])
+            return f"NaN or infinity first appears in the {side}'s {what}, at {place}."
     return ""
 
 

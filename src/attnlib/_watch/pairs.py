@@ -1,26 +1,19 @@
-"""How one layer of a port, or what it returns, differs from the same part of its reference."""
+"""How one layer of a port differs from the same layer of its reference."""
 
 import math
 from collections.abc import Iterator
-from itertools import product
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from attnlib._watch.gaps import Gap, allowance, gap, not_finite
-from attnlib._watch.readings import REAL, SPEEDS, Rows
-
-if TYPE_CHECKING:
-    from attnlib._watch.returns import Returned
-    from attnlib._watch.tally import Tally
-
-_FLOAT32 = 2.0**-23
+from attnlib._watch.gaps import FLOAT32, allowance, gap, not_finite
+from attnlib._watch.readings import SPEEDS, Rows
 
 
 class Layers:
-    """One layer of the reference, and the port's."""
+    """From the `Tally` of one layer in the reference, and the port's."""
 
-    def __init__(self, old: "Tally", new: "Tally", name: str, units: float) -> None:
+    def __init__(self, old: Any, new: Any, name: str, units: float) -> None:
         self.original, self.port = old.reading(), new.reading()
         self.rounding = max(self.original.rounding, self.port.rounding)
         allowed = allowance(self.rounding, units)
@@ -37,10 +30,10 @@ class Layers:
         self.time = min(times) if times else new_weights.times.min(initial=0)
         # A difference goes no further if the output matrix undoes it, or if it changes no number.
         after = gap(old.trace["passed on"], new.trace["passed on"], allowed)
-        is_idle = self.rounding <= _FLOAT32 and self.mixed.excess <= 1
+        is_idle = self.rounding <= FLOAT32 and self.mixed.excess <= 1
         self.stops_here = after.excess <= 1 and (4 * after.error < self.mixed.error or is_idle)
         # Rounding alone can put a few tokens a little past their allowance.
-        if self.rounding > _FLOAT32 and is_numerical:
+        if self.rounding > FLOAT32 and is_numerical:
             gaps = self.weights, self.mixed
             self.stops_here |= all(one.error <= allowed and one.excess < 3 for one in gaps)
 
@@ -57,10 +50,8 @@ class Layers:
             a, b = (f"{x:.4g}" if isinstance(x, float) else x for x in (a, b))
             return f"{what} is {b} in the port, and {a} in the reference."
 
-        a, b = (
-            (len(old_keys), len(original.rows), old.d_k),
-            (len(new_keys), len(port.rows), new.d_k),
-        )
+        a = len(old_keys), len(original.rows), old.d_k
+        b = len(new_keys), len(port.rows), new.d_k
         other_rows = a[0] != b[0] and original.queries != port.queries
         if other_rows or a[1] != b[1] or differ(old.d_k, new.d_k):
             yield "layers", both("(real queries, heads, d_k)", a, b)
@@ -90,61 +81,8 @@ class Layers:
         return self.weights.excess <= 1 and abs(new - old) * abs(a) < abs(new * a - old * b)
 
 
-def _weights(tally: "Tally") -> tuple[np.ndarray, Rows]:
+def _weights(tally: Any) -> tuple[np.ndarray, Rows]:
     """Each row's number and span of keys, and the sketch of its weights from the last key back."""
     (count, first, last), waves = tally.trace["sight"].values.T, tally.trace["weights"]
     turned = waves.values.view(complex) * np.exp(-1j * np.outer(last, SPEEDS))[:, None]
     return np.column_stack([count, last - first]), waves._replace(values=turned)
-
-
-class Outputs:
-    """What the two models returned. Tensors are paired by name, and failing that by shape."""
-
-    def __init__(self, old: "Returned", new: "Returned", rounding: float) -> None:
-        rounding = max(rounding, old.rounding, new.rounding)
-        self.is_coarse, self.allowed = rounding > _FLOAT32, allowance(rounding, 16)
-        theirs, ours = ({key: one.trace[key] for key in one.trace.parts} for one in (old, new))
-        rows = {
-            (a, b): _lined_up(theirs[a], ours[b])
-            for a, b in product(theirs, ours)
-            if a == b or (a[1] == b[1] and a not in ours and b not in theirs)
-        }
-        gaps = {
-            (a, b): max(self._gap(_real(theirs[a]), _real(ours[b])), self._gap(*pair))
-            for (a, b), pair in rows.items()
-        }
-        self.gaps: dict[str, Gap] = {}
-        broken, is_telling = [], False
-        for a, b in sorted((k for k in gaps if gaps[k].excess >= 0), key=gaps.__getitem__):
-            if a in theirs and b in ours:
-                self.gaps[b[0]] = gaps[a, b]
-                broken.append(not_finite(b[0], *rows[a, b]))
-                # A single number, such as a loss, averages a fault away, so it must be very close.
-                is_telling |= len(ours[b].values) * b[1] > 1 or gaps[a, b].error < 1e-6
-                del theirs[a], ours[b]
-        for key in theirs | ours:
-            broken.append(not_finite(key[0], _real(old.trace[key]), _real(new.trace[key])))
-        self.broken = next(filter(None, broken), "")
-        self.missed = [f"the reference's {name}" for name, _ in theirs]
-        self.missed += [f"the port's {name}" for name, _ in ours] + sorted(old.missed | new.missed)
-        self.are_paired = bool(self.gaps) and not (theirs and ours)
-        self.cover_all = self.are_paired and is_telling and not (old.missed or new.missed)
-
-    def _gap(self, old: Rows, new: Rows) -> Gap:
-        """Logits have a large mean, which would hide the rest, so try with little of it too."""
-        little = np.r_[1 / (1024 if self.is_coarse else 32), np.ones(old.values.shape[1] - 1)]
-        a, b = (rows._replace(values=rows.values * little) for rows in (old, new))
-        return max(gap(old, new, self.allowed), gap(a, b, self.allowed))
-
-
-def _lined_up(old: Rows, new: Rows) -> tuple[Rows, Rows]:
-    """What we only take for padding may be read out, so it counts wherever both runs have it."""
-    a, b = old.values[:, -1], new.values[:, -1]
-    if np.array_equal(a == REAL, b == REAL):
-        return _real(old, a + b >= REAL), _real(new, a + b >= REAL)
-    return _real(old), _real(new)
-
-
-def _real(rows: Rows, chosen: np.ndarray | None = None) -> Rows:
-    chosen = rows.values[:, -1] == REAL if chosen is None else chosen
-    return rows._replace(values=rows.values[:, :-1]).only(chosen)

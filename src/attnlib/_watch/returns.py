@@ -28,9 +28,8 @@ class Returned:
     def attended(self, tokens: Tensor) -> None:
         """A token is real if any layer says so. Otherwise one layer is enough to spoil its row."""
         if self._depth:
-            low, high = torch.stack([new := tokens.cpu(), self._real.get(new.shape, new)]).aminmax(
-                dim=0
-            )
+            both = torch.stack([new := tokens.cpu(), self._real.get(new.shape, new)])
+            low, high = both.aminmax(dim=0)
             self._real[new.shape] = high.where(high == REAL, low)
         else:
             self.missed.add("what came of the attention that ran outside a call of the model")
@@ -76,9 +75,7 @@ class Returned:
 
 def _tensors(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
     if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
-        value = {
-            field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)
-        }
+        value = {part.name: getattr(value, part.name, None) for part in dataclasses.fields(value)}
     if isinstance(value, Mapping | tuple | list):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _tensors(part, f"{name}[{key!r}]")
