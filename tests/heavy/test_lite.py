@@ -126,6 +126,7 @@ def test_a_new_edition_replaces_a_copy_that_was_only_saved_and_not_an_edited_one
     assert "SEED = 77" not in text_of(tab) and "A new sentence." in text_of(tab)
 
     tab.get_by_role("button", name="My copies").click()
+    tab.wait_for_selector("dialog[open]")
     expect(tab.locator("dialog li")).to_have_text([re.compile(r"^scaling \(mine, ")])
     with tab.expect_download() as download:
         tab.get_by_role("button", name="Download").click()

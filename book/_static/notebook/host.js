@@ -207,7 +207,8 @@ async function start() {
   );
   const [app, panel] = await show(path), { context, sessionContext } = panel;
   clearTimeout(late);
-  const save = () => context.model.dirty ? context.save() : Promise.resolve();
+  const hasEdits = () => context.model.dirty && Copies.isEdited(context.model.toJSON());
+  const save = () => hasEdits() ? context.save() : Promise.resolve();
   const startAfresh = async () => {
     await save();
     frame.remove(); // Or it might save again.

@@ -63,8 +63,8 @@ def _collapse(readings: Mapping[str, Reading]) -> Iterator[Finding]:
     heads = sharp = 0
     for one in readings.values():
         chooses, is_sharp = one.choosing_rows > 0, one.diagnosis.normalized_entropy < COLLAPSED
-        heads += chooses.sum()
-        sharp += (chooses & is_sharp & (one.magnitude > 2 * one.bias)).sum()  # Not by a bias alone.
+        heads += int(chooses.sum())
+        sharp += int(np.sum(chooses & is_sharp & (one.magnitude > 2 * one.bias)))  # Not by a bias.
     if sharp > NEARLY_ALL * heads:
         name, reading = next(iter(readings.items()))
         words = f"{name} onward: {sharp} of the {heads} heads have saturated. " + (
