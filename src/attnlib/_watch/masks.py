@@ -64,7 +64,8 @@ def window(sight: Sight, real: Tensor) -> int | None:
 def misses_its_cache(call: Call, sight: Sight, keys_before: float) -> bool:
     """Whether new tokens are masked as if they came first. A static cache ends in empty keys."""
     n_queries, n_keys = sight.count.shape[1], sight.is_seen.shape[1]
-    if n_queries >= n_keys or (sight.last != own_keys(sight) + n_queries - n_keys).any():
+    as_if_first = torch.arange(n_queries, device=sight.last.device)
+    if n_queries >= n_keys or (sight.last != as_if_first).any():
         return False
     return bool(call.vectors[1][:, :, n_keys - 1].any()) if call.vectors else n_keys > keys_before
 

@@ -84,12 +84,10 @@ def _with_transposed_matrices() -> dict[str, Function]:
 
 def _with_mistakes_of_attention() -> dict[str, list[Function]]:
     """Those that step 3 names, and that a layer with no mask can make in the same way."""
-    openings: tuple[str, ...] = (
+    openings = (
         "This divides by d_k",
         "This multiplies",
         "This divides by √n, the number of keys",
-    )
-    openings += (
         "This divides after",
         "There is no softmax",
         "This runs softmax",
